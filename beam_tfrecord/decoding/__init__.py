@@ -1,0 +1,1 @@
+"""Protocol buffers to and from Arrow: buffers in, buffers out. No files and no Beam."""

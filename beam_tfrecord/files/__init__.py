@@ -1,0 +1,1 @@
+"""Matching, reading and writing files through Beam's FileSystems. No DoFns and no runners."""

@@ -1,0 +1,52 @@
+"""A batch of records that lie in one buffer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+MAX_RECORD_BYTES = 2**31 - 1  # The most that protobuf parses and that Beam holds in an element.
+
+
+def as_array(buffer: Any) -> np.ndarray:
+    """Views a buffer as read-only bytes, so that a kernel is compiled for one type of input."""
+    return np.frombuffer(memoryview(buffer).toreadonly(), np.uint8)
+
+
+@dataclass(frozen=True, slots=True)
+class Records:
+    """Record `i` is ``data[starts[i]:ends[i]]``. Records are in order and do not overlap."""
+
+    data: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+
+    @classmethod
+    def of(cls, records: Sequence[bytes]) -> "Records":
+        lengths = np.fromiter(map(len, records), np.int64, len(records))
+        ends = lengths.cumsum()
+        return cls(as_array(b"".join(records)), ends - lengths, ends)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Records":
+        starts, ends = self.starts[rows], self.ends[rows]
+        return Records(self.data, np.ascontiguousarray(starts), np.ascontiguousarray(ends))
+
+    @property
+    def nbytes(self) -> int:
+        return int((self.ends - self.starts).sum())
+
+    def to_arrow(self) -> pa.Array:
+        """Returns the records as binary values, with no copy: the gaps between them are nulls."""
+        offsets = np.empty(2 * len(self), np.int64)
+        offsets[0::2], offsets[1::2] = self.starts, self.ends
+        valid = b"\x55" * (len(self) // 4 + 1)
+        buffers = [pa.py_buffer(buffer) for buffer in (valid, offsets, self.data)]
+        return pa.Array.from_buffers(pa.large_binary(), max(len(offsets) - 1, 0), buffers)
+
+    def to_list(self) -> list[bytes]:
+        return self.to_arrow().to_numpy(zero_copy_only=False)[::2].tolist()

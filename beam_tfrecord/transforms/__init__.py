@@ -1,0 +1,1 @@
+"""The Beam transforms: thin shells around the layers below. No byte layouts."""

@@ -1,0 +1,96 @@
+"""Oracles and shortcuts for the tests. The oracles share no code with the package."""
+
+import json
+import os
+import pickle
+import struct
+import tempfile
+import uuid
+from pathlib import Path
+
+import apache_beam as beam
+import crcmod.predefined
+import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.transforms.error_handling import CollectingErrorHandler
+
+CASES = Path(__file__).parent / "data" / "cases"
+HANDLES = Path(__file__).parent / "data" / "handles"
+TEN = [b"rec%d" % i for i in range(10)]
+
+# With no Prism at this path, the DirectRunner runs in this process and downloads nothing.
+OFFLINE = ["--runner=DirectRunner", "--prism_location=/nonexistent/prism"]
+
+plain_crc = crcmod.predefined.mkPredefinedCrcFun("crc-32c")
+
+
+def checksum(data):
+    crc = plain_crc(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32)
+
+
+def header(length):
+    return struct.pack("<Q", length) + checksum(struct.pack("<Q", length))
+
+
+def framed(records):
+    return b"".join(header(len(record)) + record + checksum(record) for record in records)
+
+
+def saved(path, data):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    return str(path)
+
+
+def corpus(select=lambda entry: True):
+    """Parameters for each chosen file of the corpus: its manifest entry, with a `path` added."""
+    folder = os.environ.get("TFRECORD_CORPUS")
+    if not folder:
+        return [pytest.param(None, marks=pytest.mark.skip(reason="TFRECORD_CORPUS is not set"))]
+    return [
+        pytest.param({**entry, "path": os.path.join(folder, entry["file"])}, id=entry["file"])
+        for entry in json.loads(Path(folder, "manifest.json").read_text())
+        if select(entry)
+    ]
+
+
+def pipeline(*flags):
+    return beam.Pipeline(options=PipelineOptions([*OFFLINE, *flags]))
+
+
+def _keep(elements, folder):
+    Path(folder, uuid.uuid4().hex).write_bytes(pickle.dumps(elements))
+
+
+def run(build, *flags):
+    """Returns the elements of the collection, or of each of a tuple of them, that `build` makes."""
+    with tempfile.TemporaryDirectory() as root:
+        with pipeline(*flags) as p:
+            built = p | build if isinstance(build, beam.PTransform) else build(p)
+            outputs = built if isinstance(built, tuple) else (built,)
+            folders = [tempfile.mkdtemp(dir=root) for _ in outputs]
+            for i, (output, folder) in enumerate(zip(outputs, folders, strict=True)):
+                batches = output | f"Batch{i}" >> beam.BatchElements(10_000, 10_000)
+                batches | f"Keep{i}" >> beam.Map(_keep, folder)
+        found = [
+            [
+                element
+                for part in sorted(Path(folder).iterdir(), key=os.path.getmtime)
+                for element in pickle.loads(part.read_bytes())
+            ]
+            for folder in folders
+        ]
+    return tuple(found) if isinstance(built, tuple) else found[0]
+
+
+def run_handled(read, *flags):
+    """Runs a reading transform with an error handler, and returns its output and its damage."""
+
+    def build(p):
+        with CollectingErrorHandler() as handler:
+            output = p | read.with_error_handler(handler)
+        return output, handler.output()
+
+    output, damage = run(build, *flags)
+    return output, sorted(damage)
