@@ -4,3 +4,6 @@ from .errors import DataLossError as DataLossError
 from .errors import TruncatedError as TruncatedError
 from .format.crc import crc32c as crc32c
 from .format.crc import masked_crc32c as masked_crc32c
+from .files.reading import RecordReader as RecordReader
+from .files.reading import read_records as read_records
+from .files.writing import write_records as write_records

@@ -1,6 +1,6 @@
 """A batch of records that lie in one buffer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 MAX_RECORD_BYTES = 2**31 - 1  # The most that protobuf parses and that Beam holds in an element.
+_LIST_ROWS = 512
 
 
 def as_array(buffer: Any) -> np.ndarray:
@@ -50,3 +51,9 @@ class Records:
 
     def to_list(self) -> list[bytes]:
         return self.to_arrow().to_numpy(zero_copy_only=False)[::2].tolist()
+
+    def to_lists(self) -> Iterator[list[bytes]]:
+        """Yields the records a few at a time, so that Python reuses their memory."""
+        values = self.to_arrow()
+        for at in range(0, len(values), 2 * _LIST_ROWS):
+            yield values.slice(at, 2 * _LIST_ROWS).to_numpy(zero_copy_only=False)[::2].tolist()

@@ -1,0 +1,111 @@
+"""Finds the files that paths, globs, folders and shard sets name."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.value_provider import ValueProvider
+
+from beam_tfrecord.files.source import File
+
+Pattern = str | os.PathLike | ValueProvider
+Patterns = Pattern | Sequence[Pattern]
+
+_WILDCARD = re.compile(r"[*?\[]")
+_SHARD_SET = re.compile(r"(.+)@([1-9]\d{0,6})(\.[^/@]*)?", re.DOTALL)
+_BUCKET = re.compile(r"\w+://[^/]*")
+_NEVER_DATA = re.compile(
+    r"""(^|/)(_SUCCESS|\.[^/]*\.crc|\.DS_Store)$  # What Hadoop, Spark and macOS leave behind.
+      | (^|/|_\$folder\$)$                           # Objects that stand for folders.
+      | (^|/)\.beam-temp-[0-9a-f]{32}$               # An unfinished `write_records`.
+      | (^|/)(beam-temp-[^/]*|\.temp[-0-9a-f]{36}|_temporary)/  # Unfinished output.
+    """,
+    re.VERBOSE,
+)
+
+
+def listed(patterns: Patterns) -> list[Pattern]:
+    """Returns the patterns as a list, having checked their types."""
+    items = list(patterns) if isinstance(patterns, list | tuple) else [patterns]
+    for item in items:
+        if not isinstance(item, str | os.PathLike | ValueProvider) or item == "":
+            raise TypeError(f"expected a path, a ValueProvider or a list of them; got {item!r}")
+    return items
+
+
+def resolve(pattern: Pattern) -> str:
+    """Returns a path as text. A ValueProvider must be accessible."""
+    value = pattern.get() if isinstance(pattern, ValueProvider) else pattern
+    return os.path.expanduser(os.fspath(value))
+
+
+def match(patterns: Patterns, *, allow_empty: bool = False) -> list[File]:
+    """Returns each file once, in the order of the patterns and then by name.
+
+    A missing path or shard is a FileNotFoundError. So is a wildcard or folder that holds no
+    file, unless `allow_empty` is set.
+    """
+    texts = [resolve(pattern) for pattern in listed(patterns)]
+    if len(texts) > 1 and any(map(FileSystems.get_scheme, texts)):
+        with ThreadPoolExecutor(16) as pool:
+            matches = list(pool.map(_match, texts))
+    else:
+        matches = [_match(text) for text in texts]
+    if not allow_empty and not texts:
+        raise FileNotFoundError("the list of files to read is empty")
+    files: dict[str, File] = {}
+    for text, found in zip(texts, matches, strict=True):
+        if not found and not allow_empty:
+            raise _nothing_found(text)
+        is_local = FileSystems.get_scheme(text) is None
+        for file in found:
+            files.setdefault(os.path.abspath(file.path) if is_local else file.path, file)
+    return list(files.values())
+
+
+def list_files(pattern: str) -> list[File]:
+    """Returns all that a glob matches, data or not."""
+    found = FileSystems.match([pattern])[0].metadata_list
+    return sorted(File(metadata.path, metadata.size_in_bytes) for metadata in found)
+
+
+def _match(text: str) -> list[File]:
+    is_local = FileSystems.get_scheme(text) is None
+    if os.path.isdir(text) if is_local else text.endswith("/") or _BUCKET.fullmatch(text):
+        return _folder(text)
+    if literal := list_files(glob.escape(text)):
+        return literal
+    if shard_set := _SHARD_SET.fullmatch(text):
+        return _shards(shard_set[1], int(shard_set[2]), shard_set[3] or "")
+    if not is_local and (inside := _folder(text)):
+        return inside
+    if wildcard := _WILDCARD.search(text):
+        pattern = text + "**" if text.endswith("/") else text
+        return _data(list_files(pattern), text.rfind("/", 0, wildcard.start()) + 1)
+    raise _nothing_found(text)
+
+
+def _folder(text: str) -> list[File]:
+    folder = text.rstrip("/") + "/"
+    return _data(list_files(glob.escape(folder) + "**"), len(folder))
+
+
+def _data(files: list[File], typed: int) -> list[File]:
+    """Drops what is never data, going by the part of each path that the user did not type."""
+    return [file for file in files if not _NEVER_DATA.search(file.path[typed:])]
+
+
+def _shards(prefix: str, count: int, suffix: str) -> list[File]:
+    found = {file.path: file for file in list_files(glob.escape(prefix) + "-*")}
+    names = [f"{prefix}-{shard:05d}-of-{count:05d}{suffix}" for shard in range(count)]
+    if missing := [name for name in names if name not in found]:
+        more = f", and {len(missing) - 1} more of the {count}" * (len(missing) > 1)
+        raise FileNotFoundError(f"shard {missing[0]!r} is missing{more}")
+    return [found[name] for name in names]
+
+
+def _nothing_found(text: str) -> FileNotFoundError:
+    return FileNotFoundError(f"No files found based on the file pattern {text!r}")

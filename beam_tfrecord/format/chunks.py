@@ -1,0 +1,83 @@
+"""The bytes of a file, made in two steps so that the costly one can run anywhere.
+
+`Packer` frames and compresses a block of records into a `Chunk`. `Assembler` joins any chunks of
+one codec into a file, adding only a few bytes. gzip gets a member for each chunk, and zstd, bz2
+and xz a stream each. zlib gets a single stream, because TensorFlow reads no more than one.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from zlib_ng import zlib_ng
+
+from beam_tfrecord.format import frames, members
+from beam_tfrecord.format.codecs import GZIP, ZLIB, Codec
+
+_ZLIB_HEADER = b"\x78\x9c"
+_LAST_DEFLATE_BLOCK = b"\x03\x00"
+_ADLER_MODULUS = 65521
+
+
+class Chunk(NamedTuple):
+    records: int
+    inflated_size: int
+    checksum: int  # Of the frames, for the trailer of gzip or zlib.
+    body: bytes
+
+
+class Packer:
+    def __init__(self, codec: Codec, level: int | None = None) -> None:
+        if level is not None and (not isinstance(level, int) or level not in codec.levels):
+            levels = f"{codec.levels[0]} to {codec.levels[-1]}" if codec.levels else "None"
+            raise ValueError(f"compression_level for {codec.name} must be {levels}; got {level!r}")
+        self.codec = codec
+        self._level = codec.default_level if level is None else level
+
+    def pack(self, records: Sequence[bytes]) -> Chunk:
+        data = frames.join_frames(records)
+        checksum = 0
+        if self.codec is GZIP:
+            checksum = zlib_ng.crc32(data)
+        elif self.codec is ZLIB:
+            checksum = zlib_ng.adler32(data)
+        return Chunk(len(records), len(data), checksum, self.codec.compress(data, self._level))
+
+
+class Assembler:
+    """Passes a file's bytes to `write`, one chunk behind, since gzip marks its last member."""
+
+    def __init__(self, packer: Packer, write: Callable[[Any], object]) -> None:
+        self._packer = packer
+        self._write = write
+        self._held: Chunk | None = None
+        self._first = True
+        self._adler = 1
+
+    def add(self, chunk: Chunk) -> None:
+        if self._held is not None:
+            self._emit(self._held, last=False)
+        self._held = chunk
+
+    def finish(self) -> None:
+        self._emit(self._held or self._packer.pack([]), last=True)
+
+    def _emit(self, chunk: Chunk, *, last: bool) -> None:
+        before = after = b""
+        if self._packer.codec is GZIP:
+            facts = len(chunk.body), chunk.inflated_size, chunk.records, chunk.checksum
+            before, after = members.wrap(*facts, first=self._first, last=last)
+        elif self._packer.codec is ZLIB:
+            self._adler = _join_adler(self._adler, chunk.checksum, chunk.inflated_size)
+            before = _ZLIB_HEADER if self._first else b""
+            after = _LAST_DEFLATE_BLOCK + self._adler.to_bytes(4, "big") if last else b""
+        self._first = False
+        for part in filter(None, (before, chunk.body, after)):
+            self._write(part)
+
+
+def _join_adler(left: int, right: int, right_size: int) -> int:
+    """Returns the Adler-32 of two pieces of data from that of each."""
+    carried = (left & 0xFFFF) - 1  # Every running sum of the right piece starts this much higher.
+    low = (carried + (right & 0xFFFF)) % _ADLER_MODULUS
+    high = ((left >> 16) + (right >> 16) + carried * right_size) % _ADLER_MODULUS
+    return high << 16 | low
