@@ -7,3 +7,6 @@ from .format.crc import masked_crc32c as masked_crc32c
 from .files.reading import RecordReader as RecordReader
 from .files.reading import read_records as read_records
 from .files.writing import write_records as write_records
+from .decoding.examples.decoder import decode_examples as decode_examples
+from .decoding.text import to_bytes as to_bytes
+from .decoding.text import to_text as to_text
