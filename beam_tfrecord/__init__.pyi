@@ -10,3 +10,4 @@ from .files.writing import write_records as write_records
 from .decoding.examples.decoder import decode_examples as decode_examples
 from .decoding.text import to_bytes as to_bytes
 from .decoding.text import to_text as to_text
+from .files.scalars import read_scalars as read_scalars
