@@ -11,3 +11,9 @@ from .decoding.examples.decoder import decode_examples as decode_examples
 from .decoding.text import to_bytes as to_bytes
 from .decoding.text import to_text as to_text
 from .files.scalars import read_scalars as read_scalars
+from .transforms.records import ReadAllFromTFRecord as ReadAllFromTFRecord
+from .transforms.records import ReadFromTFRecord as ReadFromTFRecord
+from .transforms.records import ReadFromTFRecordBatched as ReadFromTFRecordBatched
+from .transforms.records import WriteToTFRecord as WriteToTFRecord
+from .decoding.examples.encoder import encode_examples as encode_examples
+from .files.schemas import infer_schema as infer_schema

@@ -120,7 +120,7 @@ class ExampleDecoder:
             survey, number_of = _survey(tape, names)
             layout = _default_layout(survey.kinds(), self._columns, self._sequences)
             numbers = [number_of[key] for key in layout.keys]
-            rules = np.zeros((names.count[0], 2), t.RULE)
+            rules = np.zeros((names.used[0], 2), t.RULE)
             rules[numbers] = layout.rules
         rules = rules.ravel()
         required = 2 * np.flatnonzero(rules["required"][::2])

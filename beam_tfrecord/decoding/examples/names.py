@@ -20,7 +20,7 @@ class Names(NamedTuple):
     text: np.ndarray  # The bytes that `entries` point into.
     entries: np.ndarray
     slots: np.ndarray  # An entry's index, or -1.
-    count: np.ndarray  # One number: how many entries are in use.
+    used: np.ndarray  # One number: how many entries are in use.
     multiplier: int
 
 
@@ -42,7 +42,7 @@ def keys_of(names: Names) -> list[Key]:
     text = names.text.data
     return [
         (str(text[start : start + length], "utf-8"), bool(is_list))
-        for start, length, is_list, _ in names.entries[: names.count[0]].tolist()
+        for start, length, is_list, _ in names.entries[: names.used[0]].tolist()
     ]
 
 
@@ -72,13 +72,13 @@ def find(names: Names, data: np.ndarray, start: int, end: int, is_list: int) -> 
 @inline
 def add(names: Names, slot: int, start: int, end: int, is_list: int) -> int:
     """Numbers the name at ``names.text[start:end]``. Returns -1 if the table is full."""
-    number = names.count[0]
+    number = names.used[0]
     if number == len(names.entries):
         return -1
     entry = item(names.entries, number)
     entry.start, entry.length, entry.is_list, entry.last_cell = start, end - start, is_list, -1
     put(names.slots, slot, number)
-    names.count[0] += 1
+    names.used[0] += 1
     return number
 
 

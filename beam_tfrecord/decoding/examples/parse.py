@@ -251,7 +251,7 @@ def parse(
     tape: t.Tape, starts: np.ndarray, ends: np.ndarray, names: Names, mode: int, sequences: bool
 ) -> bool:
     """Fills the tape from the records, and returns whether it was long enough."""
-    for number in range(names.count[0]):
+    for number in range(names.used[0]):
         item(names.entries, number).last_cell = -1
     cell = run = 0
     for row in range(len(tape.rows)):
