@@ -42,18 +42,18 @@ def resolve(pattern: Pattern) -> str:
     return os.path.expanduser(os.fspath(value))
 
 
-def match(patterns: Patterns, *, allow_empty: bool = False) -> list[File]:
+def match(patterns: Patterns, *, allow_empty: bool = False, limit: int | None = None) -> list[File]:
     """Returns each file once, in the order of the patterns and then by name.
 
     A missing path or shard is a FileNotFoundError. So is a wildcard or folder that holds no
-    file, unless `allow_empty` is set.
+    file, unless `allow_empty` is set. With a `limit`, each of those is listed only that far.
     """
     texts = [resolve(pattern) for pattern in listed(patterns)]
     if len(texts) > 1 and any(map(FileSystems.get_scheme, texts)):
         with ThreadPoolExecutor(16) as pool:
-            matches = list(pool.map(_match, texts))
+            matches = list(pool.map(_match, texts, [limit] * len(texts)))
     else:
-        matches = [_match(text) for text in texts]
+        matches = [_match(text, limit) for text in texts]
     if not allow_empty and not texts:
         raise FileNotFoundError("the list of files to read is empty")
     files: dict[str, File] = {}
@@ -66,36 +66,38 @@ def match(patterns: Patterns, *, allow_empty: bool = False) -> list[File]:
     return list(files.values())
 
 
-def list_files(pattern: str) -> list[File]:
+def list_files(pattern: str, limit: int | None = None) -> list[File]:
     """Returns all that a glob matches, data or not."""
-    found = FileSystems.match([pattern])[0].metadata_list
+    found = FileSystems.match([pattern], [limit])[0].metadata_list
     return sorted(File(metadata.path, metadata.size_in_bytes) for metadata in found)
 
 
-def _match(text: str) -> list[File]:
+def _match(text: str, limit: int | None) -> list[File]:
     is_local = FileSystems.get_scheme(text) is None
     if os.path.isdir(text) if is_local else text.endswith("/") or _BUCKET.fullmatch(text):
-        return _folder(text)
+        return _folder(text, limit)
     if literal := list_files(glob.escape(text)):
         return literal
     if shard_set := _SHARD_SET.fullmatch(text):
         return _shards(shard_set[1], int(shard_set[2]), shard_set[3] or "")
-    if not is_local and (inside := _folder(text)):
+    if not is_local and (inside := _folder(text, limit)):
         return inside
     if wildcard := _WILDCARD.search(text):
         pattern = text + "**" if text.endswith("/") else text
-        return _data(list_files(pattern), text.rfind("/", 0, wildcard.start()) + 1)
+        return _data(pattern, text.rfind("/", 0, wildcard.start()) + 1, limit)
     raise _nothing_found(text)
 
 
-def _folder(text: str) -> list[File]:
+def _folder(text: str, limit: int | None) -> list[File]:
     folder = text.rstrip("/") + "/"
-    return _data(list_files(glob.escape(folder) + "**"), len(folder))
+    return _data(glob.escape(folder) + "**", len(folder), limit)
 
 
-def _data(files: list[File], typed: int) -> list[File]:
+def _data(pattern: str, typed: int, limit: int | None) -> list[File]:
     """Drops what is never data, going by the part of each path that the user did not type."""
-    return [file for file in files if not _NEVER_DATA.search(file.path[typed:])]
+    files = list_files(pattern, limit)
+    data = [file for file in files if not _NEVER_DATA.search(file.path[typed:])]
+    return _data(pattern, typed, None) if not data and len(files) == limit else data
 
 
 def _shards(prefix: str, count: int, suffix: str) -> list[File]:

@@ -44,7 +44,8 @@ class Range:
     boundary: int  # A boundary at or before the first one in the range.
     seam: int  # A boundary at or after `stop`, which the next planned range starts from.
     codec: Codec | None  # None until the file's first bytes have been seen.
-    guessed: bool = False
+    guessed: bool = False  # Whether the range, or one that it was split from, began at a guess.
+    divisible: bool = True
 
     @classmethod
     def whole(cls, file: File, codec: Codec | None) -> "Range":

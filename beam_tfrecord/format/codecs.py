@@ -32,7 +32,7 @@ class Codec:
     default_level: int = 0
     # Compresses one block, so that blocks can be joined: see `chunks`.
     compress: Callable[[Any, int], Any] = lambda data, level: data
-    decompressor: Callable[[], Any] = type(None)
+    decompressor: Callable[[], Any] = lambda: None
 
     def could_start(self, head: bytes) -> bool:
         """Tells whether `head` is, or is cut from, the start of such a stream."""

@@ -1,0 +1,43 @@
+"""Puts a dataset's new shards in place of its old ones.
+
+The order is what makes a failure safe: the new shards move in, then the old ones that they did
+not replace go, and then the temporary folders. Each step can run again after any failure.
+"""
+
+import glob
+from collections.abc import Iterable
+
+from beam_tfrecord.files import storage
+from beam_tfrecord.files.matching import list_files
+from beam_tfrecord.files.names import ShardNames
+from beam_tfrecord.files.shards import TempShard, write_shard
+from beam_tfrecord.files.source import File, open_source
+from beam_tfrecord.format.chunks import Packer
+
+
+def commit(
+    names: ShardNames, packer: Packer, folder: str, written: Iterable[TempShard], min_shards: int
+) -> list[str]:
+    """Returns the shards' final paths. Empty shards, made in `folder`, make up `min_shards`."""
+    shards = sorted(written)
+    shards += [write_shard(f"{folder}/{n}", packer, []) for n in range(len(shards), min_shards)]
+    targets = {shard: names.name(n, len(shards), shard.path) for n, shard in enumerate(shards)}
+    folders = {folder, *(shard.path.rpartition("/")[0] for shard in shards)}
+    waiting = {file.path for path in folders for file in list_files(glob.escape(path) + "/*")}
+    for shard, target in targets.items():
+        if shard.path not in waiting and not _has_moved(shard, target):
+            raise FileNotFoundError(f"{shard.path!r} vanished before it became {target!r}")
+
+    storage.rename({s.path: target for s, target in targets.items() if s.path in waiting})
+    storage.delete(sorted(set(names.existing()) - set(targets.values())))
+    for path in folders:
+        storage.delete_folder(path)
+    return list(targets.values())
+
+
+def _has_moved(shard: TempShard, target: str) -> bool:
+    file = File(target, shard.size)
+    if list_files(glob.escape(target)) != [file]:
+        return False
+    with open_source(file) as source:
+        return bytes(source.view(shard.size - len(shard.tail), len(shard.tail))) == shard.tail

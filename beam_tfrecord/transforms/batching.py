@@ -1,0 +1,65 @@
+"""Gathers a collection's elements into batches of records, each within one window."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+from apache_beam.transforms.window import BoundedWindow, GlobalWindow
+from apache_beam.utils.windowed_value import WindowedValue
+
+from beam_tfrecord.format.batching import Batcher
+from beam_tfrecord.transforms.arguments import encoder_of
+
+_MOST_OPEN_WINDOWS = 32
+
+
+def at_end_of(window: BoundedWindow, value: Any) -> WindowedValue:
+    """Stamps a value with a window's last instant, at which it is never late."""
+    return WindowedValue(value, window.max_timestamp(), [window])
+
+
+class BatchRecords(beam.PTransform):
+    def __init__(self, coder: beam.coders.Coder, blocks: int) -> None:
+        super().__init__()
+        self._arguments = coder, blocks
+
+    def expand(self, values: beam.PCollection) -> beam.PCollection:
+        # Asking for each element's window is slow, and a bounded write has only one.
+        fn = _BatchFn if values.is_bounded else _BatchByWindowFn
+        return values | beam.ParDo(fn(*self._arguments)).with_output_types(list[bytes])
+
+
+class _BatchFn(beam.DoFn):
+    def __init__(self, coder: beam.coders.Coder, blocks: int) -> None:
+        self._coder = coder
+        self._blocks = blocks
+
+    def new_batcher(self) -> Batcher:
+        return Batcher(encoder_of(self._coder), self._blocks)
+
+    def start_bundle(self) -> None:
+        self._batcher = self.new_batcher()
+
+    def process(self, value: Any) -> Any:
+        return self._batcher.add(value)
+
+    def finish_bundle(self) -> Iterator[WindowedValue]:
+        return (at_end_of(GlobalWindow(), batch) for batch in self._batcher.flush())
+
+
+class _BatchByWindowFn(_BatchFn):
+    def start_bundle(self) -> None:
+        self._batchers: dict[BoundedWindow, Batcher] = {}
+
+    def process(self, value: Any, window: BoundedWindow = beam.DoFn.WindowParam) -> Any:
+        if window not in self._batchers:
+            if len(self._batchers) == _MOST_OPEN_WINDOWS:
+                yield from self._flush(next(iter(self._batchers)))
+            self._batchers[window] = self.new_batcher()
+        yield from self._batchers[window].add(value) or ()
+
+    def finish_bundle(self) -> Iterator[WindowedValue]:
+        return (batch for window in list(self._batchers) for batch in self._flush(window))
+
+    def _flush(self, window: BoundedWindow) -> list[WindowedValue]:
+        return [at_end_of(window, batch) for batch in self._batchers.pop(window).flush()]
