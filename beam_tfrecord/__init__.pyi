@@ -18,3 +18,5 @@ from .transforms.records import WriteToTFRecord as WriteToTFRecord
 from .decoding.examples.encoder import encode_examples as encode_examples
 from .files.schemas import infer_schema as infer_schema
 from .transforms.file_sink import TFRecordSink as TFRecordSink
+from .transforms.protos import ReadProtos as ReadProtos
+from .transforms.protos import ReadResourceHandles as ReadResourceHandles

@@ -25,7 +25,7 @@ _MOST_LINEAGE_FILES = 10
 
 @dataclass(frozen=True)
 class Sink:
-    """A step whose `folder` is None is part of a stream, and makes a temporary folder of its own."""
+    """A step whose `folder` is None is part of a stream, and makes its own temporary folder."""
 
     prefix: Pattern
     template: str
@@ -117,9 +117,9 @@ class CommitWindowFn(beam.DoFn):
     def process(
         self,
         group: tuple[None, Iterable[TempShard]],
-        check: object = None,
         window: BoundedWindow = beam.DoFn.WindowParam,
         pane: PaneInfo = beam.DoFn.PaneInfoParam,
+        check: object = None,
     ) -> Iterable[str]:
         shards = list(group[1])
         return self._sink.commit_window(shards, window, pane) if shards else []

@@ -112,7 +112,7 @@ class Writer(beam.PTransform):
         sink = self._sink
         if values.producer is None or not values.windowing.is_default():
             values = values | "OneWindow" >> beam.WindowInto(GlobalWindows())
-        batches, checks = self._encode(values)
+        batches, check = self._encode(values)
         # A side input is computed once, so every step and every retry sees the same folder.
         start = values.pipeline | "StartFolder" >> beam.Impulse()
         folder = AsSingleton(start | "NameFolder" >> beam.Map(sink.new_folder))
@@ -120,7 +120,7 @@ class Writer(beam.PTransform):
             shards = _write_dealt(batches, sink, folder)
         else:
             shards = batches | "WriteShards" >> beam.ParDo(WriteBundlesFn(sink), folder)
-        finish = beam.FlatMap(sink.commit_all, folder, AsList(shards), *checks)
+        finish = beam.FlatMap(sink.commit_all, folder, AsList(shards), check=check)
         return values.pipeline | beam.Impulse() | "Commit" >> finish.with_output_types(str)
 
     def _write_windows(self, values: beam.PCollection) -> beam.PCollection:
@@ -136,18 +136,18 @@ class Writer(beam.PTransform):
             values = values | beam.WindowInto(FixedWindows(self._triggering_frequency))
         elif isinstance(values.windowing.windowfn, GlobalWindows):
             raise ValueError("to write a stream, put it in windows or set triggering_frequency")
-        batches, checks = self._encode(values | "OncePerRecord" >> _WithDefaultTrigger())
+        batches, check = self._encode(values | "OncePerRecord" >> _WithDefaultTrigger())
         if sink.max_records or sink.max_bytes:
             grouped = batches | "GatherBatches" >> _Gather()
             shards = grouped | "WriteShards" >> beam.FlatMap(sink.write_batches)
         else:
             shards = _write_dealt(batches, sink, None)
-        finish = beam.ParDo(CommitWindowFn(sink), *checks).with_output_types(str)
+        finish = beam.ParDo(CommitWindowFn(sink), check=check).with_output_types(str)
         return shards | "GatherShards" >> _Gather() | "Commit" >> finish
 
-    def _encode(self, values: beam.PCollection) -> tuple[beam.PCollection, list[AsIter]]:
+    def _encode(self, values: beam.PCollection) -> tuple[beam.PCollection, AsIter | None]:
         batches, check = self.encode(values)
-        return batches, [] if check is None else [AsIter(check)]
+        return batches, None if check is None else AsIter(check)
 
 
 def _write_dealt(batches: beam.PCollection, sink: Sink, folder: Any) -> beam.PCollection:

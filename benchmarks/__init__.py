@@ -1,0 +1,1 @@
+"""Times the package beside its peers, in one run. `make bench` runs it."""
