@@ -20,3 +20,4 @@ from .files.schemas import infer_schema as infer_schema
 from .transforms.file_sink import TFRecordSink as TFRecordSink
 from .transforms.protos import ReadProtos as ReadProtos
 from .transforms.protos import ReadResourceHandles as ReadResourceHandles
+from .transforms.scalars import ReadScalars as ReadScalars

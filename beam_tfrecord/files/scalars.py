@@ -1,5 +1,6 @@
 """The scalars of a TensorBoard log directory."""
 
+import itertools
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -39,13 +40,13 @@ def find_runs(logdir: Patterns) -> dict[str, list[File]]:
     if not paths:
         where = ", ".join(map(repr, patterns))
         raise FileNotFoundError(f"no event files, with 'tfevents' in their names, are in {where}")
-    root = os.path.commonprefix([*paths, *(name.rstrip("/") + "/" for name in named)])
+    folders = [path.split("/")[:-1] for path in paths]
+    levels = zip(*folders, *(name.rstrip("/").split("/") for name in named), strict=False)
+    depth = len(list(itertools.takewhile(lambda level: len(set(level)) == 1, levels)))
     runs: dict[str, list[File]] = {}
-    for path in paths:
-        folder = os.path.dirname(path[root.rfind("/") + 1 :]) or "."
-        runs.setdefault(os.fsencode(folder).decode(errors="backslashreplace"), []).append(
-            found[path]
-        )
+    for path, folder in zip(paths, folders, strict=True):
+        run = os.fsencode("/".join(folder[depth:]) or ".").decode(errors="backslashreplace")
+        runs.setdefault(run, []).append(found[path])
     return dict(sorted(runs.items()))
 
 
