@@ -38,7 +38,7 @@ def make_handles(start: int, stop: int) -> Iterator[bytes]:
         identity = ResourceHandleProto(
             device=_DEVICES[owner % len(_DEVICES)],
             container=_CONTAINERS[owner // 7 % len(_CONTAINERS)],
-            name=f"layer_{owner // len(_PARTS)}/{_PARTS[owner % len(_PARTS)]}",
+            name=f"model/encoder_0/layer_{owner // len(_PARTS)}/{_PARTS[owner % len(_PARTS)]}",
         )
         yield identity.SerializeToString() + rng.choice(bodies)
 

@@ -88,7 +88,7 @@ def find_handles(
     counts: np.ndarray,
     dtypes: np.ndarray,
 ) -> int:
-    """Notes each record's dtype and handles. Returns their number, even past the room in `spans`."""
+    """Notes each record's dtype and handles. Returns their number, even if `spans` is short."""
     total = 0
     for row in range(len(starts)):
         start, end, before = starts[row], ends[row], total

@@ -11,7 +11,7 @@ from beam_tfrecord.decoding.decoder import Rejection
 from beam_tfrecord.format.records import Records
 
 _PROBLEMS = {
-    MALFORMED: f"it is not a protocol buffer, or is nested over {conformance.MAX_DEPTH} deep",
+    MALFORMED: f"it is another type of data, or is corrupt or nested over {conformance.MAX_DEPTH} deep",
     MISMATCHED: "it is another type of message (a field has the wrong wire type)",
     UNKNOWN: "it is another type of message (none of its fields is known)",
 }
@@ -58,7 +58,8 @@ class MessageDecoder:
             return [self._converter.array_to_record_batch(values)] if len(values) else []
         except ValueError as error:
             if len(values) == 1:
-                rejections.append(self.rejection(int(rows[0]), str(error)))
+                problem = f"it is another type of message, or is corrupt ({error})"
+                rejections.append(self.rejection(int(rows[0]), problem))
                 return []
         half = len(values) // 2
         left = self._convert(values[:half], rows[:half], rejections)
