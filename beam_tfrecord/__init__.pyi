@@ -21,3 +21,7 @@ from .transforms.file_sink import TFRecordSink as TFRecordSink
 from .transforms.protos import ReadProtos as ReadProtos
 from .transforms.protos import ReadResourceHandles as ReadResourceHandles
 from .transforms.scalars import ReadScalars as ReadScalars
+from .transforms.examples_reading import ReadExamples as ReadExamples
+from .transforms.examples_reading import ReadSequenceExamples as ReadSequenceExamples
+from .transforms.examples_writing import WriteExamples as WriteExamples
+from .transforms.examples_writing import WriteSequenceExamples as WriteSequenceExamples

@@ -23,7 +23,7 @@ class Arrays:
     """The good rows of a checked tape, as one array for each node."""
 
     def __init__(self, tape: t.Tape, rules: np.ndarray) -> None:
-        self.rows = len(tape.rows) - np.count_nonzero(tape.rows["status"])
+        self.rows = len(tape.rows) - int(np.count_nonzero(tape.rows["status"]))
         places = np.zeros(len(rules), t.PLACE)
         totals = totals_of(tape, len(rules))
         self._buffer = pa.allocate_buffer(8 * lay_out(rules, totals, self.rows, places))

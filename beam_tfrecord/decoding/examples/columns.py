@@ -89,6 +89,10 @@ def unfit(key: Key, what: Any) -> TypeError:
     )
 
 
+def null_inside(key: Key) -> ValueError:
+    return ValueError(f"{describe(key)} has a null inside a list")
+
+
 def out_of_range(key: Key, kind: int) -> ValueError:
     limit = "float32" if kind == FLOAT else "int64"
     return ValueError(f"{describe(key)} has a value past the range of {limit}")
@@ -119,15 +123,15 @@ def _unnest(key: Key, lists: pa.Array) -> tuple[np.ndarray, pa.Array]:
     if isinstance(lists.type, pa.LargeListType) and len(lists):
         items = lists.values
         offsets = _view(lists.buffers()[1], np.int64, lists.offset, len(lists) + 1)
-        # Items outside a slice, or under a null, must not be judged. These need no judging.
         if items.type.id in _READY and not items.null_count:
             return offsets, items
+    # Items outside a slice, or under a null, must not be judged. This leaves them out.
     offsets = np.zeros(len(lists) + 1, np.int64)
     np.cumsum(lists.value_lengths().fill_null(0).to_numpy(), dtype=np.int64, out=offsets[1:])
     offsets.flags.writeable = False
     items = _decoded(lists.flatten())
     if items.null_count:
-        raise ValueError(f"{describe(key)} has a null inside a list")
+        raise null_inside(key)
     return offsets, items
 
 
@@ -139,7 +143,7 @@ def _values(key: Key, array: pa.Array) -> tuple[int, np.ndarray, np.ndarray]:
     if kind == UNSET or not len(array):
         return kind, as_array(bytes(8)).view(np.int64), _NO_BYTES
     if type_id not in _READY:
-        array = _cast(key, array, kind)
+        array = cast(key, array, kind)
     buffers, start, count = array.buffers(), array.offset, len(array)
     if kind == FLOAT:
         return kind, _NO_NUMBERS, _view(buffers[1], np.uint8, 4 * start, 4 * count)
@@ -148,7 +152,7 @@ def _values(key: Key, array: pa.Array) -> tuple[int, np.ndarray, np.ndarray]:
     return kind, _view(buffers[1], np.int64, start, count + 1), as_array(buffers[2] or b"")
 
 
-def _cast(key: Key, array: pa.Array, kind: int) -> pa.Array:
+def cast(key: Key, array: pa.Array, kind: int) -> pa.Array:
     try:
         result = array.cast(VALUE_TYPES[kind])
     except pa.ArrowInvalid:

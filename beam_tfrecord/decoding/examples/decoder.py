@@ -113,6 +113,7 @@ class ExampleDecoder:
     def in_pieces(self, records: Records) -> tuple[Iterator[pa.Table], list[Rejection]]:
         """Returns the same rows as tables of bounded size, each built when it is asked for."""
         tape, names = self._parse(records)
+        rules: np.ndarray
         if self._layout:
             layout, rules = self._layout, self._layout.rules
             numbers: Sequence[int] = range(len(layout.keys))

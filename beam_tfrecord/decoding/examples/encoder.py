@@ -16,9 +16,10 @@ from beam_tfrecord.decoding.examples.serialize import add_maps, close_maps, meas
 from beam_tfrecord.decoding.examples.tape import UNSET
 from beam_tfrecord.format.records import MAX_RECORD_BYTES, Records, as_array
 
-BLOCK_BYTES = 1 << 20  # Every column passes over a block, so a block should stay in cache.
+# Every column passes over a block, so a block should stay in cache, yet be worth a call for each.
+_LEAST_BLOCK_BYTES, _MOST_BLOCK_BYTES, _BLOCK_ROWS = 1 << 20, 1 << 22, 64
 _TABLE_ROWS = 1 << 16
-_PYTHON_ROWS = 1 << 10
+_PYTHON_ROWS = 1 << 11
 
 
 class Batch:
@@ -36,6 +37,10 @@ class Batch:
         self.kinds = {key: kind for key, kind in written.items() if kind != UNSET}
         self.undecided = written.keys() - self.kinds.keys()  # Features with only empty lists.
 
+    @property
+    def value_bytes(self) -> int:
+        return sum(c.buffers.numbers.nbytes + c.buffers.data.nbytes for c in self._columns.values())
+
     def encode(self, kinds: Mapping[Key, int]) -> Iterator[Records]:
         """Yields blocks of records. An undecided feature takes its kind from `kinds`, if it can."""
         maps: list[list[tuple]] = [[] for _ in range(1 + self._sequences)]
@@ -50,7 +55,9 @@ class Batch:
         if sizes.max(initial=0) > MAX_RECORD_BYTES:
             raise ValueError(f"a record of {sizes.max():,} bytes is past protobuf's limit of 2 GiB")
         sizes += SLACK
-        blocks = (sizes.cumsum() - sizes) // BLOCK_BYTES
+        wanted = _BLOCK_ROWS * int(sizes.sum()) // max(len(sizes), 1)
+        block_bytes = min(max(wanted, _LEAST_BLOCK_BYTES), _MOST_BLOCK_BYTES)
+        blocks = (sizes.cumsum() - sizes) // block_bytes
         cuts = np.flatnonzero(np.diff(blocks, prepend=-1)).tolist()
         for first, last in pairwise([*cuts, len(sizes)]):
             yield _write_block(maps, first, sizes[first:last].cumsum())

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numba.core.unsafe.bytes import memcpy_region
 
-from beam_tfrecord.format.jit import copy, inline, kernel, load8, load64
+from beam_tfrecord.format.jit import inline, kernel, load8, load64
 
 SLACK = 16  # `copy_loosely` may write this far past its end.
 
@@ -44,6 +45,14 @@ def load_word(data: np.ndarray, at: int, end: int) -> int:
 
 
 @inline
+def copy_exactly(source: np.ndarray, start: int, count: int, target: np.ndarray, at: int) -> None:
+    if count > 0:
+        # With bounds checks on, this covers the copy as well.
+        put(target, at + count - 1, load8(source, start + count - 1))
+        memcpy_region(target.ctypes.data, at, source.ctypes.data, start, count, 1)
+
+
+@inline
 def copy_loosely(source: np.ndarray, start: int, count: int, target: np.ndarray, at: int) -> None:
     """Copies short spans with no loop, whose end the processor could not predict."""
     if count <= SLACK <= len(source) - start:
@@ -51,7 +60,7 @@ def copy_loosely(source: np.ndarray, start: int, count: int, target: np.ndarray,
         store64(target, at, low)
         store64(target, at + 8, high)
     else:
-        copy(source, start, count, target, at)
+        copy_exactly(source, start, count, target, at)
 
 
 @kernel

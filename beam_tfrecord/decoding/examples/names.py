@@ -2,14 +2,14 @@
 
 import secrets
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from beam_tfrecord.decoding.examples.memory import allocate, item, load_word, put
 from beam_tfrecord.decoding.examples.schema import MAX_FEATURES, Key
 from beam_tfrecord.decoding.examples.tape import NAME
-from beam_tfrecord.format.jit import inline, kernel
+from beam_tfrecord.format.jit import inline, kernel, load64
 from beam_tfrecord.format.records import Records
 
 _SLOT_BITS = 16
@@ -42,31 +42,47 @@ def keys_of(names: Names) -> list[Key]:
     text = names.text.data
     return [
         (str(text[start : start + length], "utf-8"), bool(is_list))
-        for start, length, is_list, _ in names.entries[: names.used[0]].tolist()
+        for start, length, is_list, *_ in names.entries[: names.used[0]].tolist()
     ]
 
 
 @inline
-def find(names: Names, data: np.ndarray, start: int, end: int, is_list: int) -> tuple[int, int]:
+def _ends_of(data: np.ndarray, start: int, end: int) -> tuple[int, int]:
+    if end - start >= 8:
+        return load64(data, start), load64(data, end - 8)
+    return load_word(data, start, end) if start < end else 0, 0
+
+
+@inline
+def find(names: Names, data: np.ndarray, start: int, end: int, is_list: int) -> tuple[Any, int]:
     """Returns the name's number, or -1, and its slot."""
-    mixed = end - start
-    for at in range(start, end, 8):
-        mixed = (mixed ^ load_word(data, at, end)) * names.multiplier
-        mixed ^= mixed >> 32 & 0xFFFFFFFF
-    slot = mixed * names.multiplier >> 64 - _SLOT_BITS
+    head, tail = _ends_of(data, start, end)
+    mixed = _mix(names, head) + end - start
+    at = start + 8
+    while at < end - 8:
+        mixed = _mix(names, mixed ^ load64(data, at))
+        at += 8
+    slot = _mix(names, mixed ^ tail) * names.multiplier >> 64 - _SLOT_BITS
     while True:
         slot = slot + 1 & (1 << _SLOT_BITS) - 1
-        number = np.int64(item(names.slots, slot))
+        number: Any = np.int64(item(names.slots, slot))
         if number < 0:
             return -1, slot
         entry = item(names.entries, number)
         if entry.length == end - start and entry.is_list == is_list:
-            shift, difference = entry.start - start, 0
-            for at in range(start, end, 8):
-                known = load_word(names.text, at + shift, end + shift)
-                difference |= known ^ load_word(data, at, end)
+            difference = entry.head ^ head | entry.tail ^ tail
+            at = 8
+            while at < entry.length - 8:
+                difference |= load64(names.text, entry.start + at) ^ load64(data, start + at)
+                at += 8
             if difference == 0:
                 return number, slot
+
+
+@inline
+def _mix(names: Names, word: int) -> int:
+    word *= names.multiplier
+    return word ^ word >> 32 & 0xFFFFFFFF
 
 
 @inline
@@ -77,6 +93,7 @@ def add(names: Names, slot: int, start: int, end: int, is_list: int) -> int:
         return -1
     entry = item(names.entries, number)
     entry.start, entry.length, entry.is_list, entry.last_cell = start, end - start, is_list, -1
+    entry.head, entry.tail = _ends_of(names.text, start, end)
     put(names.slots, slot, number)
     names.used[0] += 1
     return number

@@ -80,13 +80,13 @@ def _count_varints(data: np.ndarray, start: int, end: int) -> int:
     """Returns -1 if one is cut short or is longer than ten bytes."""
     if start == end:
         return 0
-    continued = 0
-    doubtful = False
-    for at in range(start, end, 8):
+    continued, doubtful, at = 0, False, start
+    while at < end:
         flags = load_word(data, at, end) >> 7 & 0x0101010101010101
         continued += flags * 0x0101010101010101 >> 56
         # Ten flags in a row cover one half of some word.
         doubtful |= (flags & 0xFFFFFFFF == 0x01010101) | (flags >> 32 == 0x01010101)
+        at += 8
     if continued >= 10 and doubtful:
         streak = 0
         for at in range(start, end):
@@ -231,7 +231,7 @@ def _parse_record(
             if _objection(tag, 1 + sequences):
                 return _objection(tag, 1 + sequences)
             continue
-        is_list = np.int64(tag == _SECOND)
+        is_list = int(tag == _SECOND)
         if is_list and not sequences and inner < at:
             return t.HAS_SEQUENCES
         recognized = True

@@ -113,12 +113,11 @@ def keys_named(columns: Sequence[str]) -> list[Key]:
 def rules_of(key: Key, field: pa.Field) -> tuple[Rule, Rule]:
     """Returns the rules for a name's two nodes."""
     datatype, required = field.type, not field.nullable
-    if not key[1]:
-        if rule := _feature_rule(datatype, required):
-            return rule, Rule()
-    elif is_list_type(datatype) and not pa.types.is_fixed_size_list(datatype):
-        if rule := _feature_rule(datatype.value_type, not datatype.value_field.nullable):
-            return Rule(STEPS, required=required), rule
+    if not key[1] and (rule := _feature_rule(datatype, required)):
+        return rule, Rule()
+    is_steps = key[1] and isinstance(datatype, pa.ListType | pa.LargeListType)
+    if is_steps and (rule := _feature_rule(datatype.value_type, not datatype.value_field.nullable)):
+        return Rule(STEPS, required=required), rule
     raise TypeError(
         f"{describe(key)} cannot have the type {datatype}: a feature is an integer, bool, float32, "
         "float64, binary or string, or a list of one of those, and a feature list is a list of "

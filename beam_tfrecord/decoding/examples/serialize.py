@@ -3,17 +3,25 @@
 `measure` finds the size of each record. `write` then works from the end of each record to its
 start, so that every message is complete by the time that its length is written. A store may spill
 up to `SLACK` bytes downwards, onto bytes that are yet to be written or into the gap before the
-record. Offsets are trusted: they are Arrow's, not a file's.
+record. A name comes with as many bytes of padding in front.
+Offsets are trusted: they are Arrow's, not a file's.
 """
 
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
 from beam_tfrecord.decoding.examples.columns import Buffers
-from beam_tfrecord.decoding.examples.memory import SLACK, copy_loosely, item, put, store64
+from beam_tfrecord.decoding.examples.memory import (
+    SLACK,
+    copy_exactly,
+    copy_loosely,
+    item,
+    put,
+    store64,
+)
 from beam_tfrecord.decoding.examples.tape import BYTES, FLOAT, INT64, UNSET
 from beam_tfrecord.decoding.wire import SIZED
-from beam_tfrecord.format.jit import copy, inline, kernel, load8
+from beam_tfrecord.format.jit import inline, kernel, load8
 
 
 @inline
@@ -104,7 +112,7 @@ def _prepend_bytes(source: np.ndarray, start: int, end: int, out: np.ndarray, at
     if end - start <= SLACK <= end:
         copy_loosely(source, end - SLACK, SLACK, out, at - SLACK)
     else:
-        copy(source, start, end - start, out, at - (end - start))
+        copy_exactly(source, start, end - start, out, at - (end - start))
     return at - (end - start)
 
 
@@ -130,7 +138,7 @@ def _prepend_feature(column: Buffers, kind: int, index: int, out: np.ndarray, en
 def write(
     name: np.ndarray, kind: int, buffers: tuple, first_row: int, starts: np.ndarray, out: np.ndarray
 ) -> None:
-    """Puts the column's entry before each of `starts`, and moves them. `name` is padded in front."""
+    """Puts the column's entry before each of `starts`, and moves them."""
     column = Buffers(*buffers)
     for row in range(len(starts)):
         if _is_present(column, first_row + row):

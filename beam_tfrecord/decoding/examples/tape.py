@@ -61,7 +61,9 @@ ROW = np.dtype(
     align=True,
 )
 NAME = np.dtype(
-    [("start", "i8"), ("length", "i8"), ("is_list", "i8"), ("last_cell", "i8")], align=True
+    [(name, "i8") for name in ("start", "length", "is_list", "last_cell")]
+    + [("head", "i8"), ("tail", "i8")],  # Its first and last eight bytes: all of most names.
+    align=True,
 )
 # What the schema asks of a node.
 RULE = np.dtype(
