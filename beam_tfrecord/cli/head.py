@@ -1,0 +1,90 @@
+"""``head``: records as JSON Lines, from which their values can be had back exactly."""
+
+import base64
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from google.protobuf import json_format
+from google.protobuf.message import DecodeError, Message
+
+from beam_tfrecord.cli.failures import SOUND
+from beam_tfrecord.cli.output import json_number, note, say_json
+from beam_tfrecord.cli.record_types import UNKNOWN, RecordType, choose_type, named_type
+from beam_tfrecord.cli.sampling import first_records
+from beam_tfrecord.decoding.conformance import Examiner
+from beam_tfrecord.decoding.detection import FOREIGN
+from beam_tfrecord.decoding.handles import HandleDecoder
+from beam_tfrecord.files.matching import match
+from beam_tfrecord.format.records import Records
+from beam_tfrecord.protos import Example, ResourceHandleProto, SequenceExample
+
+
+def head(paths: Sequence[str], limit: int, type_name: str | None) -> int:
+    given = named_type(type_name)
+    files = match(paths)
+    record_type = given or choose_type(files)
+    for number, (file, block) in enumerate(first_records(files, limit, strict=True)):
+        if record_type is UNKNOWN and number == 0:
+            note("note: the message type is unknown, so records are raw; --type names one")
+        for row, values in enumerate(_values(block.records, record_type)):
+            if values is None:
+                reason = f"the record does not fit the type {record_type.name}; try --type raw"
+                raise block.locate(row, reason).error(file.path)
+            for value in values:
+                say_json(value)
+    return SOUND
+
+
+def _values(records: Records, record_type: RecordType) -> Iterator[list[Any] | None]:
+    """Yields the lines of each record, or None if they would not show all of it."""
+    message_type = record_type.message
+    if message_type is None:
+        yield from ([_bytes(record)] for record in records.to_list())
+    elif message_type is ResourceHandleProto:
+        decode = HandleDecoder()
+        for row in range(len(records)):
+            table, rejections = decode(records[row : row + 1])
+            yield None if rejections else table.to_pylist()
+    else:
+        evidence = Examiner(message_type.DESCRIPTOR)(records)
+        for record, is_foreign in zip(records.to_list(), evidence & FOREIGN, strict=True):
+            try:
+                yield None if is_foreign else [_message(message_type.FromString(record))]
+            except (DecodeError, json_format.Error, TypeError, ValueError):
+                yield None
+
+
+def _message(message: Message) -> Any:
+    if isinstance(message, Example):
+        return _features(message.features)
+    if isinstance(message, SequenceExample):
+        lists = sorted(message.feature_lists.feature_list.items())
+        steps = {name: [_feature(step) for step in steps.feature] for name, steps in lists}
+        return {"context": _features(message.context), "feature_lists": steps}
+    return json_format.MessageToDict(message, preserving_proto_field_name=True)
+
+
+def _features(features: Any) -> dict[str, Any]:
+    return {name: _feature(feature) for name, feature in sorted(features.feature.items())}
+
+
+def _feature(feature: Any) -> list[Any] | None:
+    match feature.WhichOneof("kind"):
+        case "bytes_list":
+            return [_bytes(value) for value in feature.bytes_list.value]
+        case "float_list":  # The fewest digits that give the same float32.
+            return [json_number(float(str(np.float32(x)))) for x in feature.float_list.value]
+        case "int64_list":
+            return list(feature.int64_list.value)
+    return None
+
+
+def _bytes(data: bytes) -> str | dict[str, str]:
+    try:
+        text = data.decode()
+        if " ".join(text.split()).isprintable():
+            return text
+    except UnicodeDecodeError:
+        pass
+    return {"base64": base64.b64encode(data).decode()}
