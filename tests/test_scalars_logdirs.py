@@ -4,11 +4,12 @@ import gzip
 import os
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from tensorboard.compat.proto import event_pb2
 
-from beam_tfrecord import DataLossError, read_scalars
-from tests.support import corpus, framed, saved
+from beam_tfrecord import DataLossError, ReadScalars, read_scalars
+from tests.support import corpus, framed, run, run_handled, saved
 
 
 def points(*steps, tag="loss"):
@@ -129,3 +130,26 @@ def test_no_points_give_an_empty_table_but_no_event_files_are_an_error(tmp_path)
     assert read_scalars(tmp_path).to_pydict() == {
         name: [] for name in ("run", "tag", "step", "wall_time", "value")
     }
+
+
+def test_the_transform_gives_the_same_points(tmp_path, caplog):
+    saved(tmp_path / "a/tfevents", framed(points(1, 2)) + bytes(30))
+    saved(tmp_path / "b/tfevents", framed(points(3)))
+    table = pa.concat_tables(run(ReadScalars(tmp_path)))
+    assert sorted(rows(table, "run", "step", "value")) == [
+        ("a", 1, 0.5),
+        ("a", 2, 1),
+        ("b", 3, 1.5),
+    ]
+    assert table.schema == ReadScalars.schema
+    assert "unfinished tail" in caplog.text
+
+
+def test_the_transform_fails_on_damage_unless_it_has_a_handler(tmp_path):
+    first, bad = framed(points(1)), framed(points(2))[:-1] + b"?"
+    path = saved(tmp_path / "tfevents", first + bad + framed(points(3)) + b"cut")
+    with pytest.raises(Exception, match=f"offset {len(first)}: payload checksum"):
+        run(ReadScalars(tmp_path))
+    tables, damage = run_handled(ReadScalars(tmp_path))
+    assert pa.concat_tables(tables)["step"].to_pylist() == [1, 3]
+    assert [span[:3] for span in damage] == [(path, len(first), len(bad))]

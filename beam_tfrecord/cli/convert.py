@@ -9,15 +9,12 @@ from typing import Any
 import apache_beam as beam
 import click
 import pyarrow as pa
-import pyarrow.parquet as pq
-from apache_beam.io.filesystem import CompressionTypes, FileMetadata
-from apache_beam.io.filesystems import FileSystems
-from apache_beam.io.parquetio import ReadAllFromParquetBatched
 
 import beam_tfrecord
 from beam_tfrecord.cli import parquet_sink
 from beam_tfrecord.cli.failures import SOUND
 from beam_tfrecord.cli.output import counted, damage_line, note, say, say_json
+from beam_tfrecord.cli.parquet_source import ReadParquet, is_parquet, open_parquet
 from beam_tfrecord.cli.record_types import UNKNOWN, RecordType, choose_type, named_type
 from beam_tfrecord.cli.running import beam_options, run_pipeline
 from beam_tfrecord.cli.saving import refuse_to_overwrite
@@ -26,8 +23,8 @@ from beam_tfrecord.decoding.decoder import Rejection
 from beam_tfrecord.decoding.examples.schema import holds_feature_lists
 from beam_tfrecord.files.matching import match, resolve
 from beam_tfrecord.files.names import ShardNames
-from beam_tfrecord.files.source import File, open_source
-from beam_tfrecord.format import codecs, frames
+from beam_tfrecord.files.source import File
+from beam_tfrecord.format import codecs
 from beam_tfrecord.format.records import Records
 from beam_tfrecord.protos import ResourceHandleProto
 from beam_tfrecord.transforms.reading import Reader
@@ -64,10 +61,10 @@ def convert(
         "num_shards": shards,
         "compression_type": compression or "auto",
     }
-    if _is_parquet(files[0]):
+    if is_parquet(files[0]):
         if to_parquet or salvage:
             raise click.UsageError("Parquet input converts only to TFRecord, and has no --salvage")
-        read, write = _ReadParquet(files), _example_writer(files, record_type)(**tfrecord)
+        read, write = ReadParquet(files), _example_writer(files, record_type)(**tfrecord)
     elif to_parquet:
         if (codec := compression or "snappy") not in parquet_sink.CODECS:
             choices = ", ".join(parquet_sink.CODECS)
@@ -109,12 +106,6 @@ def _shard_names(target: str) -> ShardNames:
     return ShardNames(prefix, suffix=target[len(prefix) :])
 
 
-def _is_parquet(file: File) -> bool:
-    with open_source(file) as source:
-        head = bytes(source.view(0, frames.HEADER, ahead=False)[: frames.HEADER])
-    return head.startswith(parquet_sink.MAGIC) and frames.read_length(head) is None
-
-
 def _table_reader(sources: list[str], record_type: RecordType) -> Reader:
     if record_type is UNKNOWN:
         raise click.UsageError(
@@ -133,22 +124,13 @@ def _table_reader(sources: list[str], record_type: RecordType) -> Reader:
 
 def _example_writer(files: Sequence[File], record_type: RecordType | None) -> type[beam.PTransform]:
     if record_type is None:
-        with FileSystems.open(files[0].path, compression_type=CompressionTypes.UNCOMPRESSED) as f:
-            has_sequences = any(holds_feature_lists(column, True) for column in pq.read_schema(f))
+        with open_parquet(files[0].path) as parquet:
+            has_sequences = any(holds_feature_lists(c, True) for c in parquet.schema_arrow)
     elif record_type.is_example:
         has_sequences = record_type.has_sequences
     else:
         raise click.UsageError("Parquet converts only to --type example or sequence-example")
     return beam_tfrecord.WriteSequenceExamples if has_sequences else beam_tfrecord.WriteExamples
-
-
-class _ReadParquet(beam.PTransform):
-    def __init__(self, files: Sequence[File]) -> None:
-        super().__init__()
-        self._files = [FileMetadata(*file) for file in files]
-
-    def expand(self, begin: beam.pvalue.PBegin) -> beam.PCollection:
-        return begin | beam.Create(self._files) | ReadAllFromParquetBatched()
 
 
 class _ReadRaw(Reader):

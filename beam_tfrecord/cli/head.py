@@ -1,7 +1,8 @@
 """``head``: records as JSON Lines, from which their values can be had back exactly."""
 
 import base64
-from collections.abc import Iterator, Sequence
+import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,9 @@ from google.protobuf.message import DecodeError, Message
 
 from beam_tfrecord.cli.failures import SOUND
 from beam_tfrecord.cli.output import json_number, note, say_json
-from beam_tfrecord.cli.record_types import UNKNOWN, RecordType, choose_type, named_type
+from beam_tfrecord.cli.record_types import UNKNOWN, choose_type, named_type
 from beam_tfrecord.cli.sampling import first_records
-from beam_tfrecord.decoding.conformance import Examiner
-from beam_tfrecord.decoding.detection import FOREIGN
+from beam_tfrecord.decoding.detection import fits
 from beam_tfrecord.decoding.handles import HandleDecoder
 from beam_tfrecord.files.matching import match
 from beam_tfrecord.format.records import Records
@@ -27,32 +27,30 @@ def head(paths: Sequence[str], limit: int, type_name: str | None) -> int:
     for number, (file, block) in enumerate(first_records(files, limit, strict=True)):
         if record_type is UNKNOWN and number == 0:
             note("note: the message type is unknown, so records are raw; --type names one")
-        for row, values in enumerate(_values(block.records, record_type)):
-            if values is None:
-                reason = f"the record does not fit the type {record_type.name}; try --type raw"
-                raise block.locate(row, reason).error(file.path)
-            for value in values:
-                say_json(value)
+        values, shown = _values(block.records, record_type.message)
+        for value in values:
+            say_json(value)
+        if shown < len(block.records):
+            reason = f"the record does not fit the type {record_type.name}; try --type raw"
+            raise block.locate(shown, reason).error(file.path)
     return SOUND
 
 
-def _values(records: Records, record_type: RecordType) -> Iterator[list[Any] | None]:
-    """Yields the lines of each record, or None if they would not show all of it."""
-    message_type = record_type.message
+def _values(records: Records, message_type: type[Message] | None) -> tuple[list[Any], int]:
+    """Returns the lines for the leading records that they show in full, and how many those are."""
     if message_type is None:
-        yield from ([_bytes(record)] for record in records.to_list())
-    elif message_type is ResourceHandleProto:
-        decode = HandleDecoder()
-        for row in range(len(records)):
-            table, rejections = decode(records[row : row + 1])
-            yield None if rejections else table.to_pylist()
-    else:
-        evidence = Examiner(message_type.DESCRIPTOR)(records)
-        for record, is_foreign in zip(records.to_list(), evidence & FOREIGN, strict=True):
-            try:
-                yield None if is_foreign else [_message(message_type.FromString(record))]
-            except (DecodeError, json_format.Error, TypeError, ValueError):
-                yield None
+        return [_bytes(record) for record in records.to_list()], len(records)
+    records = records[: np.append(fits(records, message_type), False).argmin()]
+    if message_type is ResourceHandleProto:
+        table, rejections = HandleDecoder()(records)
+        if rejections:
+            return _values(records[: rejections[0].row], message_type)
+        return table.to_pylist(), len(records)
+    values = []
+    with contextlib.suppress(DecodeError, json_format.Error, TypeError, ValueError):
+        for record in records.to_list():
+            values.append(_message(message_type.FromString(record)))
+    return values, len(values)
 
 
 def _message(message: Message) -> Any:

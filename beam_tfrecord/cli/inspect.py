@@ -53,8 +53,8 @@ def _say_report(report: dict[str, Any], is_given: bool) -> None:
     if "features" not in report:
         return
     sampled, refused = report["sampled_records"], report["refused_records"]
-    scope = "all" if sampled == report["records"] else "the first"
-    say(f"features  {len(report['features']):,}, in {scope} {counted(sampled, 'record')}")
+    scope = "" if sampled == report["records"] else "the first "
+    say(f"features  {len(report['features']):,}, in {scope}{counted(sampled, 'record')}")
     if refused:
         say(f"left out  {counted(refused, 'record')}, such as {report['first_refusal']}")
     for title, is_list in (("feature", False), ("feature list", True)):

@@ -18,6 +18,7 @@ from apache_beam.metrics import Metrics
 from apache_beam.pvalue import AsList
 from apache_beam.transforms.window import GlobalWindow
 
+from beam_tfrecord.cli.parquet_source import MAGIC
 from beam_tfrecord.files import storage
 from beam_tfrecord.files.commit import commit
 from beam_tfrecord.files.names import ShardNames
@@ -28,7 +29,6 @@ from beam_tfrecord.transforms.batching import at_end_of
 from beam_tfrecord.transforms.splitting import NAMESPACE
 
 CODECS = ("none", "snappy", "gzip", "zstd", "lz4", "brotli")
-MAGIC = b"PAR1"
 
 _ROW_GROUP_BYTES = 32 << 20
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from apache_beam.io.filesystems import FileSystems
 
 from beam_tfrecord.cli.failures import DAMAGED, SOUND, describe
-from beam_tfrecord.cli.output import counted, note, progress
+from beam_tfrecord.cli.output import counted, damage_line, note, progress
 from beam_tfrecord.errors import Damage, DataLossError
 from beam_tfrecord.files.block import Mode
 from beam_tfrecord.files.ranges import Range, default_range_bytes, plan_ranges, read_range
@@ -80,9 +80,8 @@ def warn_of_damage(total: Tally) -> int:
     """Says that a report leaves damage out, and returns the exit code."""
     if not total.damage:
         return SOUND
-    path, offset, _, reason = total.damage[0]
     spans = counted(len(total.damage), "damaged span")
-    note(f"error: {DataLossError(path, offset, reason)} ({spans} left out; see `verify`)")
+    note(f"error: {spans} left out, which `verify` lists; first, {damage_line(total.damage[0])}")
     return DAMAGED
 
 
