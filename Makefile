@@ -8,7 +8,14 @@ define install
 	touch $@
 endef
 
-.PHONY: demo test bench protos
+# $(call prism,FOLDER) builds Prism into a virtual environment, at the version of its Beam.
+define prism
+	version=$$($(1)/bin/python -c "from importlib.metadata import *; print(version('apache-beam'))") \
+		&& GOBIN="$(CURDIR)/$(1)/bin" go install github.com/apache/beam/sdks/v2/go/cmd/prism@v$$version
+	touch $@
+endef
+
+.PHONY: demo test test-integration bench protos
 
 demo: .venv/.runtime
 	.venv/bin/python -m pipelines.demo
@@ -19,7 +26,10 @@ test: .venv/.test
 	.venv/bin/mypy
 	.venv/bin/pytest -q -n auto
 
-bench: .venv-bench/.bench
+test-integration: .venv-integration/bin/prism .venv-newest/bin/python
+	.venv-integration/bin/pytest -q --timeout=900 tests/integration $(ARGS)
+
+bench: .venv-bench/.bench $(if $(shell command -v go),.venv-bench/bin/prism)
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
 # Code from this protoc runs on every protobuf that requirements.txt allows.
@@ -35,3 +45,20 @@ protos: .venv/.runtime
 
 .venv-bench/.bench: $(INPUTS)
 	$(call install,.venv-bench,[bench])
+
+.venv-bench/bin/prism: .venv-bench/.bench
+	$(call prism,.venv-bench)
+
+.venv-integration/.integration: $(INPUTS)
+	$(call install,.venv-integration,[integration])
+
+.venv-integration/bin/prism: .venv-integration/.integration
+	$(call prism,.venv-integration)
+
+# The newest Python that Beam supports. Without micromamba, uv finds or downloads it.
+.venv-newest/bin/python: | .venv-integration/.integration
+ifneq ($(shell command -v micromamba),)
+	micromamba create --quiet --yes --prefix "$(CURDIR)/.venv-newest" -c conda-forge python=3.14
+else
+	.venv-integration/bin/uv venv --python 3.14 .venv-newest
+endif

@@ -6,15 +6,14 @@ from typing import NamedTuple
 class DataLossError(ValueError):
     """The bytes at `offset` of the file at `path` are not the record that they should be."""
 
-    def __init__(self, path: str, offset: int, reason: str) -> None:
-        super().__init__(path, offset, reason)
+    # Beam adds its step's name to the first argument, so that must be the message.
+    def __init__(self, message: str, path: str = "", offset: int = 0) -> None:
+        super().__init__(message, path, offset)
         self.path = path
         self.offset = offset
-        self.reason = reason
 
     def __str__(self) -> str:
-        path = self.path if self.path.isprintable() else repr(self.path)
-        return f"{path}, offset {self.offset}: {self.reason}"
+        return self.args[0]
 
 
 class TruncatedError(DataLossError):
@@ -39,7 +38,9 @@ class Fault(NamedTuple):
     truncated: bool = False
 
     def error(self, path: str) -> DataLossError:
-        return (TruncatedError if self.truncated else DataLossError)(path, self.offset, self.reason)
+        shown = path if path.isprintable() else repr(path)
+        kind = TruncatedError if self.truncated else DataLossError
+        return kind(f"{shown}, offset {self.offset}: {self.reason}", path, self.offset)
 
     def damage(self, path: str) -> Damage:
         return Damage(path, self.offset, self.length, self.reason)

@@ -18,6 +18,7 @@ LOCAL = [
     "--prism_location=/nonexistent/prism",
     "--direct_running_mode=multi_processing",
     "--direct_num_workers=0",
+    "--default_sdk_harness_log_level=ERROR",
 ]
 
 

@@ -6,6 +6,7 @@ import pickle
 import struct
 import tempfile
 import uuid
+import zlib
 from pathlib import Path
 
 import apache_beam as beam
@@ -94,3 +95,17 @@ def run_handled(read, *flags):
 
     output, damage = run(build, *flags)
     return output, sorted(damage)
+
+
+def our_gzip(blocks, level=6):
+    """Builds a splittable gzip file with a member for each list of records, by docs/format.md."""
+    blocks = blocks or [[]]
+    members = []
+    for index, records in enumerate(blocks):
+        data = framed(records)
+        body = zlib.compress(data, level, -15) + struct.pack("<II", zlib.crc32(data), len(data))
+        flags = (index == 0) | (index == len(blocks) - 1) << 1
+        head = bytes.fromhex("1f8b08040000000000ff") + struct.pack("<H2sHB", 22, b"TF", 18, 1)
+        head += struct.pack("<BIII", flags, 34 + len(body), len(data), len(records))
+        members.append(head + checksum(head) + body)
+    return b"".join(members)

@@ -11,7 +11,7 @@ from beam_tfrecord.decoding.decoder import Rejection
 from beam_tfrecord.format.records import Records
 
 _PROBLEMS = {
-    MALFORMED: f"it is another type of data, or is corrupt or nested over {conformance.MAX_DEPTH} deep",
+    MALFORMED: f"it is another type of data, corrupt, or nested over {conformance.MAX_DEPTH} deep",
     MISMATCHED: "it is another type of message (a field has the wrong wire type)",
     UNKNOWN: "it is another type of message (none of its fields is known)",
 }

@@ -3,13 +3,16 @@
 import glob
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from apache_beam.io.filesystem import BeamIOError
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.value_provider import ValueProvider
 
 from beam_tfrecord.files.source import File
+from beam_tfrecord.files.storage import THREADS
 
 Pattern = str | os.PathLike | ValueProvider
 Patterns = Pattern | Sequence[Pattern]
@@ -17,6 +20,8 @@ Patterns = Pattern | Sequence[Pattern]
 _WILDCARD = re.compile(r"[*?\[]")
 _SHARD_SET = re.compile(r"(.+)@([1-9]\d{0,6})(\.[^/@]*)?", re.DOTALL)
 _BUCKET = re.compile(r"\w+://[^/]*")
+_OBJECT = re.compile(r"\w+://[^/]+/.*[^/]")
+_LISTED_PER_PATH = 100
 _NEVER_DATA = re.compile(
     r"""(^|/)(_SUCCESS|\.[^/]*\.crc|\.DS_Store)$  # What Hadoop, Spark and macOS leave behind.
       | (^|/|_\$folder\$)$                           # Objects that stand for folders.
@@ -50,8 +55,7 @@ def match(patterns: Patterns, *, allow_empty: bool = False, limit: int | None = 
     """
     texts = [resolve(pattern) for pattern in listed(patterns)]
     if len(texts) > 1 and any(map(FileSystems.get_scheme, texts)):
-        with ThreadPoolExecutor(16) as pool:
-            matches = list(pool.map(_match, texts, [limit] * len(texts)))
+        matches = _match_remote(texts, limit)
     else:
         matches = [_match(text, limit) for text in texts]
     if not allow_empty and not texts:
@@ -70,6 +74,29 @@ def list_files(pattern: str, limit: int | None = None) -> list[File]:
     """Returns all that a glob matches, data or not."""
     found = FileSystems.match([pattern], [limit])[0].metadata_list
     return sorted(File(metadata.path, metadata.size_in_bytes) for metadata in found)
+
+
+def _match_remote(texts: list[str], limit: int | None) -> list[list[File]]:
+    """Finds paths that share a folder with one listing, and all the rest side by side."""
+    folders = defaultdict(list)
+    for text in texts:
+        if _OBJECT.fullmatch(text) and not _WILDCARD.search(text):
+            folders[text.rpartition("/")[0]].append(text)
+    with ThreadPoolExecutor(THREADS) as pool:
+        listings = pool.map(_list_around, [paths for paths in folders.values() if len(paths) > 1])
+        known = {file.path: [file] for files in listings for file in files}
+        return list(pool.map(lambda text: known.get(text) or _match(text, limit), texts))
+
+
+def _list_around(paths: list[str]) -> list[File]:
+    """Returns those of the paths that a short listing finds, if the user may list at all."""
+    prefix = os.path.commonprefix(paths)  # noqa: RUF071 - a store lists by characters.
+    try:
+        files = list_files(prefix + "**", _LISTED_PER_PATH * len(paths))
+    except BeamIOError:
+        return []
+    wanted = set(paths)
+    return [file for file in files if file.path in wanted]
 
 
 def _match(text: str, limit: int | None) -> list[File]:

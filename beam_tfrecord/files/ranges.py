@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 
 from apache_beam.io.filesystems import FileSystems
 
-from beam_tfrecord.errors import DataLossError
+from beam_tfrecord.errors import Fault
 from beam_tfrecord.files.block import Block, Mode
 from beam_tfrecord.files.scan import detect_codec, find_boundary, is_splittable, scan
 from beam_tfrecord.files.source import File, FileSource, open_source
@@ -99,7 +99,7 @@ def read_range(source: FileSource, span: Range, mode: Mode) -> Iterator[Block]:
         at = block.end
     if at > span.seam:
         reason = f"a split started inside a record; {_NESTED}"
-        raise DataLossError(source.path, span.seam, reason)
+        raise Fault(span.seam, 0, reason).error(source.path)
 
 
 def _is_cheap_to_walk(source: FileSource, codec: Codec, cuts: int) -> bool:

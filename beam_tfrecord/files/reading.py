@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from beam_tfrecord.decoding.decoder import Decoder
-from beam_tfrecord.errors import DataLossError
+from beam_tfrecord.errors import Fault
 from beam_tfrecord.files.block import Block, Mode
 from beam_tfrecord.files.matching import Pattern, Patterns, match, resolve
 from beam_tfrecord.files.scan import detect_codec, scan
@@ -97,14 +97,14 @@ def _read_from(
             if skip:
                 records, skip = _skip(records, skip)
             if skip < 0:
-                raise DataLossError(file.path, offset, "no record starts here")
+                raise Fault(offset, 0, "no record starts here").error(file.path)
             yield records
             if block.fault and growing and block.fault.truncated:
                 break
             if block.fault:
                 raise block.fault.error(file.path)
     if skip:
-        raise DataLossError(file.path, offset, "the records end before this offset")
+        raise Fault(offset, 0, "the records end before this offset").error(file.path)
 
 
 def _skip(records: Records, size: int) -> tuple[Records, int]:

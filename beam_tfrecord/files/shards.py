@@ -5,6 +5,7 @@ import itertools
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from beam_tfrecord.files import storage
@@ -25,24 +26,26 @@ class TempShard(NamedTuple):
 
 class _OpenShard:
     def __init__(self, path: str, packer: Packer) -> None:
-        self.records = self.body_bytes = 0
-        self._path, self._size, self._tail = path, 0, b""
+        self.records = 0
+        self.size = 0  # At most what the file will take.
+        self._overhead = packer.overhead
+        self._path, self._written, self._tail = path, 0, b""
         self._stream = storage.create(path)
         self._assembler = Assembler(packer, self._write)
 
     def add(self, chunk: Chunk) -> None:
         self.records += chunk.records
-        self.body_bytes += len(chunk.body)
+        self.size += len(chunk.body) + self._overhead
         self._assembler.add(chunk)
 
     def close(self) -> TempShard:
         with self._stream:
             self._assembler.finish()
-        return TempShard(self._path, self.records, self._size, self._tail)
+        return TempShard(self._path, self.records, self._written, self._tail)
 
     def _write(self, data: Any) -> None:
         self._stream.write(data)
-        self._size += len(data)
+        self._written += len(data)
         self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
 
 
@@ -64,25 +67,30 @@ class RollingWriter:
         self._packer = packer
         self._max_records = max_records or sys.maxsize
         self._max_bytes = max_bytes
+        self._ratio = Fraction(1)  # Of the last chunk's compression.
         self._shard: _OpenShard | None = None
 
     def write(self, records: list[bytes]) -> Iterator[TempShard]:
         """Yields the shards that these records fill."""
-        # Sizes before compression are an upper bound, near enough, on what records will take.
         sizes = (len(record) + frames.OVERHEAD for record in records)
         offsets = [0, *itertools.accumulate(sizes)] if self._max_bytes else []
         at = 0
         while at < len(records):
             shard = self._shard = self._shard or _OpenShard(next(self._paths), self._packer)
             end = min(len(records), at + self._max_records - shard.records)
+            room = (self._max_bytes or sys.maxsize) - shard.size - self._packer.overhead
             if self._max_bytes:
-                fits = bisect.bisect(offsets, offsets[at] + self._max_bytes - shard.body_bytes) - 1
+                fits = bisect.bisect(offsets, offsets[at] + room * self._ratio) - 1
                 end = min(end, max(fits, at + (shard.records == 0)))
-            if end > at:
-                shard.add(self._packer.pack(records[at:end]))
-                at = end
-            else:
+            if end == at:
                 yield from self.close()
+                continue
+            chunk = self._packer.pack(records[at:end])
+            self._ratio = Fraction(chunk.inflated_size, len(chunk.body))
+            # A chunk that is too large has lowered the ratio, so the next try is shorter.
+            if len(chunk.body) <= room or shard.records + chunk.records == 1:
+                shard.add(chunk)
+                at = end
 
     def close(self) -> list[TempShard]:
         shard, self._shard = self._shard, None

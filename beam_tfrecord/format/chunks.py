@@ -31,6 +31,8 @@ class Packer:
             levels = f"{codec.levels[0]} to {codec.levels[-1]}" if codec.levels else "None"
             raise ValueError(f"compression_level for {codec.name} must be {levels}; got {level!r}")
         self.codec = codec
+        # The most that `Assembler` adds to a chunk.
+        self.overhead = {GZIP: members.HEADER + 8, ZLIB: 8}.get(codec, 0)
         self._level = codec.default_level if level is None else level
 
     def pack(self, records: Sequence[bytes]) -> Chunk:

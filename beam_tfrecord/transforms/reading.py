@@ -9,7 +9,7 @@ from typing import Any, Self
 import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.metrics import Metrics
-from apache_beam.options.value_provider import ValueProvider
+from apache_beam.options.value_provider import RuntimeValueProvider
 from apache_beam.transforms.error_handling import ErrorHandler
 
 from beam_tfrecord.decoding.decoder import Decoder
@@ -60,7 +60,8 @@ class Reader(beam.PTransform):
         self._bundle_size = check_count("desired_bundle_size", desired_bundle_size)
         self._splittable = splittable
         self._handler: ErrorHandler | None = None
-        if validate and self._patterns is not None and all(map(_is_known, self._patterns)):
+        is_deferred = any(isinstance(p, RuntimeValueProvider) for p in self._patterns or ())
+        if validate and self._patterns is not None and not is_deferred:
             matching.match(self._patterns, limit=10)
 
     def with_error_handler(self, handler: ErrorHandler) -> Self:
@@ -113,10 +114,6 @@ class Reader(beam.PTransform):
     @property
     def _mode(self) -> Mode:
         return Mode.STRICT if self._handler is None else Mode.RECOVER
-
-
-def _is_known(pattern: matching.Pattern) -> bool:
-    return not isinstance(pattern, ValueProvider) or pattern.is_accessible()
 
 
 class _FindFilesFn(beam.DoFn):
