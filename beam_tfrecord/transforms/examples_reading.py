@@ -79,7 +79,7 @@ class ReadSequenceExamples(ReadExamples):
     _sequences = True
 
 
-def _new_decoder(*arguments: Any, **options: bool) -> "ExampleDecoder":
+def _new_decoder(*arguments: Any, **options: Any) -> "ExampleDecoder":
     from beam_tfrecord.decoding.examples.decoder import ExampleDecoder
 
     return ExampleDecoder(*arguments, **options)

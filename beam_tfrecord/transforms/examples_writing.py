@@ -42,7 +42,9 @@ class WriteExamples(Writer):
         kinds = outputs[_KINDS] | "CheckKinds" >> merge
         # An empty list shows no kind, so rows that have nothing else to go by wait for the others.
         finish = beam.FlatMap(_encode_undecided, AsIter(kinds), *arguments)
-        late = outputs[_UNDECIDED] | "EncodeUndecided" >> finish.with_output_types(list[bytes])
+        # The DirectRunner hangs in a stream if an empty bundle reaches a step with a side input.
+        undecided = outputs[_UNDECIDED] | "HoldUndecided" >> beam.Reshuffle()
+        late = undecided | "EncodeUndecided" >> finish.with_output_types(list[bytes])
         return (outputs["batches"], late) | beam.Flatten(), kinds
 
 

@@ -49,8 +49,8 @@ class Batch:
         sizes = np.zeros(len(self.data), np.int64)
         for entries in maps:
             map_sizes = np.zeros_like(sizes)
-            for entry in entries:
-                measure(*entry, map_sizes)
+            for name, kind, buffers in entries:
+                measure(name, kind, buffers, map_sizes)
             add_maps(map_sizes, sizes)
         if sizes.max(initial=0) > MAX_RECORD_BYTES:
             raise ValueError(f"a record of {sizes.max():,} bytes is past protobuf's limit of 2 GiB")
@@ -76,8 +76,8 @@ def _write_block(maps: list[list[tuple]], first_row: int, ends: np.ndarray) -> R
     out, starts = allocate(int(ends[-1]), np.uint8), ends.copy()
     for number in range(len(maps), 0, -1):
         map_ends = starts.copy()
-        for entry in maps[number - 1]:
-            write(*entry, first_row, starts, out)
+        for name, kind, buffers in maps[number - 1]:
+            write(name, kind, buffers, first_row, starts, out)
         close_maps(number, starts, map_ends, out)
     return Records(as_array(out), starts, ends)
 

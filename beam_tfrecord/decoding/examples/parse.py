@@ -2,7 +2,7 @@
 
 It follows protobuf: the last of two equal names or of two kinds wins, repeated values join, and
 unknown fields are skipped. It is stricter in one way. A known field of the wrong wire type, or a
-record of nothing but unknown fields, is taken as a sign of another type of message.
+record with unknown fields and no feature, is taken as a sign of another type of message.
 
 Functions that add to the tape return its new length, or a negative status.
 """
@@ -224,26 +224,29 @@ def _parse_record(
     """Fills in a row, and returns the number of runs."""
     if not 0 <= at <= end <= min(len(tape.data), at + MAX_RECORD_BYTES):
         return t.MALFORMED
-    recognized = at == end
+    has_entries = has_unknown = False
     while at < end:
         tag, inner, at = _field(tape.data, at, end)
         if tag != _FIRST and tag != _SECOND:
             if _objection(tag, 1 + sequences):
                 return _objection(tag, 1 + sequences)
+            has_unknown = True
             continue
         is_list = int(tag == _SECOND)
         if is_list and not sequences and inner < at:
             return t.HAS_SEQUENCES
-        recognized = True
         while inner < at:
             tag, start, inner = _field(tape.data, inner, at)
             if tag == _FIRST:
                 run = _parse_entry(tape, names, mode, start, inner, is_list, row, run)
                 if run < 0:
                     return run
+                has_entries = True
             elif _objection(tag, 1):
                 return _objection(tag, 1)
-    return item(tape.rows, row).found or (run if recognized else t.FOREIGN)
+            else:
+                has_unknown = True
+    return item(tape.rows, row).found or (t.FOREIGN if has_unknown and not has_entries else run)
 
 
 @kernel
