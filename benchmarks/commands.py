@@ -21,9 +21,11 @@ from beam_tfrecord import infer_schema
 from beam_tfrecord.cli import main
 from beam_tfrecord.protos import Example
 from benchmarks import events, workloads
-from benchmarks.harness import OFFLINE, Case, run_pipeline
+from benchmarks.harness import OFFLINE, Case, cpu_seconds, run_pipeline
 
 MANY, SOME, FEW, LARGE = 500_000, 40_000, 2_000, 4_000
+
+_AMPLE_SPEED = 3e9  # Bytes a second. `verify` aims for this, or for a third of a slower raw read.
 
 
 def suite(folder: Path) -> Iterator[Case]:
@@ -37,7 +39,8 @@ def suite(folder: Path) -> Iterator[Case]:
 
     for name, path, records in (("medium", many, MANY), ("large", large, LARGE)):
         ours, raw = _command("verify", path), partial(_read_raw, path)
-        yield Case(f"`verify`, {name}", "reading the bytes alone", records, ours, raw, goal=1 / 3)
+        goal = min(cpu_seconds(raw) * _AMPLE_SPEED / os.path.getsize(path), 1 / 3)
+        yield Case(f"`verify`, {name}", "reading the bytes alone", records, ours, raw, goal)
         yield Case(f"`verify`, {name}", "`tf.data`, batched", records, ours, partial(_count, path))
     yield Case(
         "`count`", "`tf.data`, batched", MANY, _command("count", many), partial(_count, many)

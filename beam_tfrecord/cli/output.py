@@ -83,7 +83,11 @@ def progress(
     with (
         open(os.dup(sys.stderr.fileno()), "w") as terminal,  # It stays if the original is muted.
         bars.Progress(
-            *columns, console=Console(file=terminal), transient=True, redirect_stdout=False
+            *columns,
+            console=Console(file=terminal),
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
         ) as bar,
     ):
         task = bar.add_task(label, total=total_bytes)

@@ -18,7 +18,7 @@ from beam_tfrecord.cli.output import printable
 MAX_PANELS = 48
 MAX_RUNS = 40  # Ten colours, in four kinds of line.
 
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A name with dollar signs is text, not a formula.
     "text.usetex": False,
     "agg.path.chunksize": 10_000,
@@ -28,6 +28,7 @@ _STYLE = {
     "axes.titlesize": 10,
     "font.size": 9,
     "grid.alpha": 0.25,
+    "lines.linewidth": 1.3,
 }
 
 
@@ -55,11 +56,11 @@ def draw(curves: Sequence[tuple[str, str, np.ndarray, np.ndarray]], png: IO[byte
         for tag, panel in panels.items():
             panel.set(title=_label(tag), xlabel="step")
             panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-        for run, tag, steps, values in curves:
+        for run, tag, steps, values in sorted(curves, key=lambda curve: -len(curve[2])):
+            # Short curves come last, and long ones are faint, so that noise hides nothing.
+            line = styles[run] | ({"linewidth": 0.7, "alpha": 0.7} if len(steps) > 1000 else {})
             dots = _stranded(values) | (len(values) <= 30)
-            panels[tag].plot(
-                steps, values, linewidth=1.2, marker=".", markevery=dots, **styles[run]
-            )
+            panels[tag].plot(steps, values, marker=".", markevery=dots, **line)
             if np.ptp(steps) >= 10_000:
                 panels[tag].xaxis.set_major_formatter(EngFormatter(sep=""))
         handles = [Line2D([], [], **styles[run]) for run in runs]

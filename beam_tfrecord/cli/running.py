@@ -7,6 +7,7 @@ import json
 import logging
 import os
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -104,6 +105,9 @@ def _muted() -> Iterator[None]:
         os.dup2(nowhere.fileno(), 2)
         try:
             yield
+        except KeyboardInterrupt:  # The workers die of it too, and Beam's threads would say so.
+            threading.excepthook = lambda failure: None
+            raise
         finally:
             os.dup2(original.fileno(), 2)
 
