@@ -6,16 +6,17 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeAlias
 
 from apache_beam.io.filesystem import BeamIOError
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.value_provider import ValueProvider
 
 from beam_tfrecord.files.source import File
-from beam_tfrecord.files.storage import THREADS
+from beam_tfrecord.files.storage import THREADS, ensure_options
 
-Pattern = str | os.PathLike | ValueProvider
-Patterns = Pattern | Sequence[Pattern]
+Pattern: TypeAlias = str | os.PathLike | ValueProvider
+Patterns: TypeAlias = Pattern | Sequence[Pattern]
 
 _WILDCARD = re.compile(r"[*?\[]")
 _SHARD_SET = re.compile(r"(.+)@([1-9]\d{0,6})(\.[^/@]*)?", re.DOTALL)
@@ -72,6 +73,7 @@ def match(patterns: Patterns, *, allow_empty: bool = False, limit: int | None = 
 
 def list_files(pattern: str, limit: int | None = None) -> list[File]:
     """Returns all that a glob matches, data or not."""
+    ensure_options(pattern)
     found = FileSystems.match([pattern], [limit])[0].metadata_list
     return sorted(File(metadata.path, metadata.size_in_bytes) for metadata in found)
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.value_provider import RuntimeValueProvider
 
 THREADS = 16  # How many requests a store gets at once.
 
@@ -24,7 +26,15 @@ class _S3Writer(io.BufferedWriter):
         super().close()
 
 
+def ensure_options(path: str) -> None:
+    """Beam's S3 client needs pipeline options, even where there is no pipeline."""
+    known = FileSystems._pipeline_options or RuntimeValueProvider.runtime_options
+    if known is None and FileSystems.get_scheme(path) == "s3":
+        FileSystems.set_options(PipelineOptions([]))
+
+
 def create(path: str) -> Any:
+    ensure_options(path)
     stream = FileSystems.create(path, compression_type=CompressionTypes.UNCOMPRESSED)
     if FileSystems.get_scheme(path) == "s3" and isinstance(stream, io.BufferedWriter):
         return _S3Writer(stream.detach())

@@ -3,6 +3,9 @@
 A kernel sees only arrays and integers, allocates nothing, releases the GIL, checks every length
 against its buffer and returns a status. Numba takes most of a second to load, so modules of
 kernels are imported where they are first needed, not at the top of a file.
+
+Threads may get there together. Python can leave Numba half loaded if one starts at a submodule
+while another imports the package, so `numba` itself always comes first, as it does here.
 """
 
 from collections.abc import Callable
@@ -10,6 +13,8 @@ from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core.unsafe.bytes import memcpy_region as memcpy_region
+from numba.cpython.unsafe.numbers import leading_zeros as leading_zeros
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
