@@ -135,7 +135,7 @@ def _writing(folder: Path, table: pa.Table) -> Case:
     )
 
 
-def suite(folder: Path) -> Iterator[Case]:
+def cases(folder: Path) -> Iterator[Case]:
     medium = workloads.medium()
     yield from _coders("medium", medium, False, 4)
     lists = decode_examples(medium).schema

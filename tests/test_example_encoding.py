@@ -17,7 +17,9 @@ from beam_tfrecord.protos import Example, SequenceExample
 from tests.example_support import example, expected_rows, float32s, int64s, rows_of
 
 TYPES = {"i": pa.int64(), "f": pa.float32(), "é" * 70: pa.binary()}
-VALUES = dict(zip(TYPES, [int64s, float32s, st.binary() | st.just(b"x" * 20_000)], strict=True))
+VALUES = dict(
+    zip(TYPES, [int64s, float32s, st.binary() | st.just(bytes(range(256)) * 150)], strict=True)
+)
 FEATURES = {name: st.lists(values, max_size=20) for name, values in VALUES.items()}
 LISTS = {name: st.lists(steps, max_size=3) for name, steps in FEATURES.items()}
 ROWS = st.fixed_dictionaries(
@@ -216,7 +218,9 @@ def test_an_empty_list_takes_its_kind_from_a_distant_row():
 
 
 def test_a_table_of_many_blocks_keeps_its_order():
-    rows = [{"n": [n], "pad": [bytes([n]) * 50_000]} for n in range(200)]
+    rows = [
+        {"n": [n], "pad": [bytes([n]) * n * 500, b"x"], "z": [b"z" * n * 200]} for n in range(200)
+    ]
     assert expected_rows(encode_examples(pa.Table.from_pylist(rows))) == rows
 
 

@@ -121,7 +121,7 @@ def test_sequences_make_the_round_trip(tmp_path):
 @pytest.mark.parametrize("shards", [0, 2])
 def test_two_kinds_in_separate_bundles_commit_nothing(tmp_path, shards):
     write = WriteExamples(str(tmp_path / "out"), num_shards=shards)
-    with pytest.raises(Exception, match=r"(?s)feature 'a' holds both float and int64.*CheckKinds"):
+    with pytest.raises(Exception, match=r"(?s)_merge_kinds.*'a' holds both float and int64"):
         run(lambda p: in_two_bundles(p, {"a": 1}, {"a": 1.5}) | write, *TWO_WORKERS)
     assert not list(tmp_path.glob("out*"))
 

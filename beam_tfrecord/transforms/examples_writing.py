@@ -68,10 +68,11 @@ def _batches(data: Any, sequences: bool) -> Iterator["Batch"]:
 
 
 def _record_lists(batch: "Batch", kinds: dict, blocks: int) -> Iterator[list[bytes]]:
-    records, size = [], 0
+    records: list[bytes] = []
+    size = 0
     for block in batch.encode(kinds):
-        records += block.to_list()
-        size += len(block.data)
+        records += block
+        size += sum(map(len, block))
         if size >= (blocks - 0.5) * BLOCK_BYTES:
             yield records
             records, size = [], 0

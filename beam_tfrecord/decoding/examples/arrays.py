@@ -22,10 +22,9 @@ def totals_of(tape: t.Tape, nodes: int) -> np.ndarray:
 class Arrays:
     """The good rows of a checked tape, as one array for each node."""
 
-    def __init__(self, tape: t.Tape, rules: np.ndarray) -> None:
+    def __init__(self, tape: t.Tape, rules: np.ndarray, totals: np.ndarray) -> None:
         self.rows = len(tape.rows) - int(np.count_nonzero(tape.rows["status"]))
         places = np.zeros(len(rules), t.PLACE)
-        totals = totals_of(tape, len(rules))
         self._buffer = pa.allocate_buffer(8 * lay_out(rules, totals, self.rows, places))
         self._words = np.frombuffer(self._buffer, np.int64)
         fill(tape, rules, places, self._words, self._words.view(np.uint8))

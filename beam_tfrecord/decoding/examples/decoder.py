@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from beam_tfrecord.decoding.examples.names import Names, empty_names, keys_of, n
 from beam_tfrecord.decoding.examples.parse import parse
 from beam_tfrecord.decoding.examples.reasons import rejections
 from beam_tfrecord.decoding.examples.schema import (
+    Key,
     checked_columns,
     fields_of,
     holds_feature_lists,
@@ -44,10 +46,18 @@ class _Layout:
         slots = int(np.maximum(self.rules["length"][:, 0], 1).sum())
         self._batch_rows = max(MAX_BATCH_SLOTS // max(slots, 1), 1)
 
-    def tables(self, tape: t.Tape, rules: np.ndarray, numbers: Sequence[int]) -> Iterator[pa.Table]:
-        """Builds the good rows, if only to say that there are none. `numbers` are the keys'."""
+    def tables(
+        self, tape: t.Tape, rules: np.ndarray, numbers: Sequence[int], totals: np.ndarray | None
+    ) -> Iterator[pa.Table]:
+        """Builds the good rows, if only to say that there are none.
+
+        `numbers` are those of the keys. `totals` are those of the good rows, if they are known.
+        """
         for start in range(0, max(len(tape.rows), 1), self._batch_rows):
-            arrays = Arrays(tape._replace(rows=tape.rows[start : start + self._batch_rows]), rules)
+            piece = tape._replace(rows=tape.rows[start : start + self._batch_rows])
+            if totals is None or len(piece.rows) < len(tape.rows):
+                totals = totals_of(piece, len(rules))
+            arrays = Arrays(piece, rules, totals)
             built = [
                 arrays.build(2 * n, type_) for n, type_ in zip(numbers, self._types, strict=True)
             ]
@@ -114,26 +124,30 @@ class ExampleDecoder:
         """Returns the same rows as tables of bounded size, each built when it is asked for."""
         tape, names = self._parse(records)
         rules: np.ndarray
+        totals = None
         if self._layout:
             layout, rules = self._layout, self._layout.rules
             numbers: Sequence[int] = range(len(layout.keys))
         else:
-            survey, number_of = _survey(tape, names)
-            layout = _default_layout(survey.kinds(), self._columns, self._sequences)
+            keys = keys_of(names)
+            totals = totals_of(tape, 2 * len(keys))
+            layout = _default_layout(_survey(keys, totals).kinds(), self._columns, self._sequences)
+            number_of = {key: number for number, key in enumerate(keys)}
             numbers = [number_of[key] for key in layout.keys]
-            rules = np.zeros((names.used[0], 2), t.RULE)
+            rules = np.zeros((len(keys), 2), t.RULE)
             rules[numbers] = layout.rules
         rules = rules.ravel()
         required = 2 * np.flatnonzero(rules["required"][::2])
         check(tape, rules, required, np.empty(len(rules), np.int64))
         rejected = rejections(tape, names, rules, self._sequences, self._inferred)
-        return layout.tables(tape, rules, numbers), rejected
+        return layout.tables(tape, rules, numbers, None if rejected else totals), rejected
 
     def survey(self, records: Records) -> tuple[Survey, list[Rejection]]:
         """A `Decoder` that counts the features' kinds, and builds nothing."""
         tape, names = self._parse(records)
         rejected = rejections(tape, names, np.zeros(0, t.RULE), self._sequences, True)
-        return _survey(tape, names)[0], rejected
+        keys = keys_of(names)
+        return _survey(keys, totals_of(tape, 2 * len(keys))), rejected
 
     def _parse(self, records: Records) -> tuple[t.Tape, Names]:
         rows = allocate(len(records), t.ROW)
@@ -146,14 +160,10 @@ class ExampleDecoder:
             self._tape_length = length = 4 * length
 
 
-def _survey(tape: t.Tape, names: Names) -> tuple[Survey, dict]:
-    """Also returns the number of each key."""
-    keys = keys_of(names)
-    cells = totals_of(tape, 2 * len(keys))[:, :, 0]
-    cells = cells[0::2] + cells[1::2]
-    seen, counts = cells.any(axis=1).tolist(), cells[:, : t.STEPS].tolist()
-    survey = Survey({key: counts[i] for i, key in enumerate(keys) if seen[i]})
-    return survey, {key: i for i, key in enumerate(keys)}
+def _survey(keys: list[Key], totals: np.ndarray) -> Survey:
+    cells = totals[0::2, :, 0] + totals[1::2, :, 0]
+    counts = zip(keys, cells[:, : t.STEPS].tolist(), strict=True)
+    return Survey(dict(compress(counts, cells.any(axis=1).tolist())))
 
 
 def decode_examples(

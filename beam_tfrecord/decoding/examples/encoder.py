@@ -1,18 +1,24 @@
 """The encoder of Examples and SequenceExamples."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from beam_tfrecord.decoding.examples.columns import Column, arrays_of, column_of
+from beam_tfrecord.decoding.examples.columns import Buffers, Column, arrays_of, column_of
 from beam_tfrecord.decoding.examples.kinds import merged_kinds
 from beam_tfrecord.decoding.examples.memory import SLACK, allocate
 from beam_tfrecord.decoding.examples.rows import arrays_of_rows
 from beam_tfrecord.decoding.examples.schema import MAX_FEATURES, TOO_MANY_FEATURES, Key, describe
-from beam_tfrecord.decoding.examples.serialize import add_maps, close_maps, measure, write
+from beam_tfrecord.decoding.examples.serialize import (
+    HOLE_BYTES,
+    add_maps,
+    close_maps,
+    measure,
+    write,
+)
 from beam_tfrecord.decoding.examples.tape import UNSET
 from beam_tfrecord.format.records import MAX_RECORD_BYTES, Records, as_array
 
@@ -41,7 +47,7 @@ class Batch:
     def value_bytes(self) -> int:
         return sum(c.buffers.numbers.nbytes + c.buffers.data.nbytes for c in self._columns.values())
 
-    def encode(self, kinds: Mapping[Key, int]) -> Iterator[Records]:
+    def encode(self, kinds: Mapping[Key, int]) -> Iterator[list[bytes]]:
         """Yields blocks of records. An undecided feature takes its kind from `kinds`, if it can."""
         maps: list[list[tuple]] = [[] for _ in range(1 + self._sequences)]
         for key, column in self._columns.items():
@@ -72,14 +78,30 @@ def _arguments(key: Key, column: Column, kinds: Mapping[Key, int]) -> tuple:
     return name, column.kind or kinds.get(key, UNSET), tuple(column.buffers)
 
 
-def _write_block(maps: list[list[tuple]], first_row: int, ends: np.ndarray) -> Records:
+def _write_block(maps: list[list[tuple]], first_row: int, ends: np.ndarray) -> list[bytes]:
     out, starts = allocate(int(ends[-1]), np.uint8), ends.copy()
+    holes = np.empty((len(out) // HOLE_BYTES + 1, 3), np.int64)
+    strings: dict[int, memoryview] = {}
     for number in range(len(maps), 0, -1):
         map_ends = starts.copy()
         for name, kind, buffers in maps[number - 1]:
-            write(name, kind, buffers, first_row, starts, out)
+            if count := write(name, kind, buffers, first_row, starts, out, holes):
+                data = Buffers(*buffers).data.data
+                strings |= {at: data[start:end] for at, start, end in holes[1 : count + 1].tolist()}
         close_maps(number, starts, map_ends, out)
-    return Records(as_array(out), starts, ends)
+    records = Records(as_array(out), starts, ends)
+    return list(_with_holes_filled(records, strings)) if strings else records.to_list()
+
+
+def _with_holes_filled(records: Records, strings: dict[int, memoryview]) -> Iterator[bytes]:
+    data, holes = records.data.data, sorted(strings, reverse=True)
+    for start, end in zip(records.starts.tolist(), records.ends.tolist(), strict=True):
+        pieces: list[memoryview] = []
+        while holes and holes[-1] < end:
+            at = holes.pop()
+            pieces += data[start:at], strings[at]
+            start = at + len(strings[at])
+        yield b"".join([*pieces, data[start:end]])
 
 
 def batches_of(data: pa.Table | pa.RecordBatch | list, sequences: bool) -> Iterator[Batch]:
@@ -104,8 +126,4 @@ def encode_examples(
     data = table if isinstance(table, pa.Table | pa.RecordBatch) else list(table)
     batches = list(batches_of(data, sequences))
     kinds = merged_kinds(batch.kinds for batch in batches)
-    records = []
-    for batch in batches:
-        for block in batch.encode(kinds):
-            records += block.to_list()
-    return records
+    return list(chain.from_iterable(block for batch in batches for block in batch.encode(kinds)))

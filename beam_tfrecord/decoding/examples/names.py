@@ -42,7 +42,7 @@ def keys_of(names: Names) -> list[Key]:
     text = names.text.data
     return [
         (str(text[start : start + length], "utf-8"), bool(is_list))
-        for start, length, is_list, *_ in names.entries[: names.used[0]].tolist()
+        for start, length, is_list, _, _, _ in names.entries[: names.used[0]].tolist()
     ]
 
 

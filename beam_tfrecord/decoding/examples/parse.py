@@ -256,7 +256,7 @@ def parse(
     """Fills the tape from the records, and returns whether it was long enough."""
     for number in range(names.used[0]):
         item(names.entries, number).last_cell = -1
-    cell = run = 0
+    cell = run = int(np.int64(0))  # For a literal, Numba would compile all of the above twice.
     for row in range(len(tape.rows)):
         record = item(tape.rows, row)
         record.first_cell = record.end_cell = cell

@@ -23,6 +23,10 @@ from beam_tfrecord.decoding.examples.tape import BYTES, FLOAT, INT64, UNSET
 from beam_tfrecord.decoding.wire import SIZED
 from beam_tfrecord.format.jit import inline, kernel, load8
 
+# Strings this long are not copied, as they would be copied again into the record's `bytes`. They
+# leave a hole, which is listed in `holes` after their count: where it is, and the string's span.
+HOLE_BYTES = 1 << 15
+
 
 @inline
 def _varint_size(value: int) -> int:
@@ -117,7 +121,23 @@ def _prepend_bytes(source: np.ndarray, start: int, end: int, out: np.ndarray, at
 
 
 @inline
-def _prepend_feature(column: Buffers, kind: int, index: int, out: np.ndarray, end: int) -> int:
+def _prepend_string(
+    column: Buffers, index: int, out: np.ndarray, at: int, holes: np.ndarray
+) -> int:
+    start, end = _span(column.numbers, index)
+    if end - start < HOLE_BYTES:
+        return _prepend_bytes(column.data, start, end, out, at)
+    at -= end - start
+    holes[0, 0] += 1
+    hole = holes[holes[0, 0]]
+    hole[0], hole[1], hole[2] = at, start, end
+    return at
+
+
+@inline
+def _prepend_feature(
+    column: Buffers, kind: int, index: int, out: np.ndarray, end: int, holes: np.ndarray
+) -> int:
     first, last = _span(column.offsets, index)
     at = end
     if kind == FLOAT:
@@ -127,8 +147,7 @@ def _prepend_feature(column: Buffers, kind: int, index: int, out: np.ndarray, en
             at = _prepend_varint(item(column.numbers, i), out, at)
     elif kind == BYTES:
         for i in range(last - 1, first - 1, -1):
-            start, stop = item(column.numbers, i), item(column.numbers, i + 1)
-            at = _prepend_header(1, out, _prepend_bytes(column.data, start, stop, out, at), at)
+            at = _prepend_header(1, out, _prepend_string(column, i, out, at, holes), at)
     if at < end and kind != BYTES:
         at = _prepend_header(1, out, at, end)
     return at if kind == UNSET else _prepend_header(kind, out, at, end)
@@ -136,20 +155,28 @@ def _prepend_feature(column: Buffers, kind: int, index: int, out: np.ndarray, en
 
 @kernel
 def write(
-    name: np.ndarray, kind: int, buffers: tuple, first_row: int, starts: np.ndarray, out: np.ndarray
-) -> None:
-    """Puts the column's entry before each of `starts`, and moves them."""
+    name: np.ndarray,
+    kind: int,
+    buffers: tuple,
+    first_row: int,
+    starts: np.ndarray,
+    out: np.ndarray,
+    holes: np.ndarray,
+) -> int:
+    """Puts the column's entry before each of `starts`, and moves them. Returns the holes left."""
     column = Buffers(*buffers)
+    holes[0, 0] = 0
     for row in range(len(starts)):
         if _is_present(column, first_row + row):
             at = end = starts[row]
             first, last = _span(column.steps, first_row + row)
             for index in range(last - 1, first - 1, -1):
-                start = _prepend_feature(column, kind, index, out, at)
+                start = _prepend_feature(column, kind, index, out, at, holes)
                 at = _prepend_header(1, out, start, at) if len(column.steps) else start
             at = _prepend_header(2, out, at, end)
             at = _prepend_header(1, out, _prepend_bytes(name, SLACK, len(name), out, at), at)
             starts[row] = _prepend_header(1, out, at, end)
+    return holes[0, 0]
 
 
 @kernel
