@@ -8,6 +8,7 @@ import subprocess
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from apache_beam.runners.runner import PipelineResult, PipelineRunner, PipelineState
 from google.protobuf import timestamp_pb2
 
 from beam_tfrecord import read_records
@@ -124,3 +125,18 @@ def test_the_output_may_not_replace_the_input_under_any_name(tmp_path):
     result = convert(source, tmp_path / "link/t", "--shards", 2, code=2)
     assert "would replace the input" in result.stderr
     assert list(read_records(tmp_path / "data")) == TEN
+
+
+class TemplateRunner(PipelineRunner):
+    """Answers as Dataflow does when it only stages a template."""
+
+    def run_pipeline(self, pipeline, options):
+        result = PipelineResult(PipelineState.DONE)
+        result.has_job = False
+        return result
+
+
+def test_a_pipeline_that_was_only_staged_is_not_reported_as_written(tmp_path):
+    runner = f"--runner={__name__}.TemplateRunner"
+    result = command("convert", CASES / "ten.tfrecord", tmp_path / "t", "--salvage", runner)
+    assert result.output == "note: the runner took the pipeline, but has not run it\n"

@@ -81,7 +81,8 @@ def run_pipeline(
         raise PipelineError(_cause(error)) from error
     if result.state in (PipelineState.FAILED, PipelineState.CANCELLED):
         raise PipelineError(f"the pipeline ended in the state {result.state}")
-    if result.state != PipelineState.DONE:
+    # Dataflow calls a template or a dry run done, but has no job for it.
+    if result.state != PipelineState.DONE or not getattr(result, "has_job", True):
         return None
     damage = []
     if salvage:
