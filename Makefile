@@ -27,7 +27,7 @@ test: .venv/.test
 	.venv/bin/pytest -q -n auto
 
 test-integration: .venv-integration/bin/prism .venv-newest/bin/python
-	.venv-integration/bin/pytest -q --timeout=900 tests/integration $(ARGS)
+	.venv-integration/bin/pytest -q -n 2 --dist=loadfile --timeout=900 tests/integration $(ARGS)
 
 bench: .venv-bench/.bench $(if $(shell command -v go),.venv-bench/bin/prism)
 	.venv-bench/bin/python -m benchmarks $(ARGS)

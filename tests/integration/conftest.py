@@ -9,6 +9,8 @@ from pathlib import Path
 
 import grpc._server
 import pytest
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
 
 from tests.integration import stores
 from tests.integration.environments import ROOT, SAME_BEAM, Environment, call, copy_source
@@ -46,6 +48,7 @@ def gs(settings, tmp_path_factory):
 @pytest.fixture(scope="session")
 def s3(settings, tmp_path_factory):
     with _serving(stores.s3, settings, tmp_path_factory) as relay:
+        FileSystems.set_options(PipelineOptions([]))  # Beam's S3 client needs some.
         yield relay
 
 

@@ -2,13 +2,15 @@
 
 import gzip
 import random
+import sys
 
 import apache_beam as beam
 import pytest
 from apache_beam.io.filesystems import FileSystems
-from apache_beam.transforms.error_handling import CollectingErrorHandler
+from apache_beam.transforms.error_handling import ErrorHandler
 
 from beam_tfrecord import ReadFromTFRecord, ReadFromTFRecordBatched, read_records, write_records
+from tests.integration.environments import call
 from tests.integration.stores import put
 from tests.support import framed, run, run_handled
 
@@ -21,12 +23,10 @@ NOISE = [random.Random(number).randbytes(1008) for number in range(1024)]  # A M
 def count_records(pattern, *, handled=False):
     def build(p):
         read = ReadFromTFRecordBatched(pattern)
-        if handled:
-            with CollectingErrorHandler() as handler:
-                batches = p | read.with_error_handler(handler)
-        else:
-            batches = p | read
-        return batches | beam.Map(len)
+        if not handled:
+            return p | read | beam.Map(len)
+        with ErrorHandler(beam.Map(repr)) as handler:
+            return p | read.with_error_handler(handler) | beam.Map(len)
 
     return sum(run(build))
 
@@ -92,3 +92,9 @@ def test_an_object_that_is_not_its_listed_size_is_an_error(folder, count):
     put(f"{folder}/data", framed(NOISE[:count]))
     with pytest.raises(OSError, match="was listed with 102400 bytes"):
         list(records)
+
+
+def test_the_plain_functions_work_where_no_pipeline_was_ever_made(folder):
+    call(sys.executable, "-c", f"import beam_tfrecord as t; t.write_records('{folder}/a', [b'x'])")
+    read = f"import beam_tfrecord as t; print(list(t.read_records('{folder}/a')))"
+    assert call(sys.executable, "-c", read) == "[b'x']\n"
