@@ -2,7 +2,6 @@
 
 import gc
 import resource
-import statistics
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -66,12 +65,12 @@ def cpu_seconds(work: Callable[[], object] | None) -> float:
 
 
 def measure(case: Case, rounds: int) -> Result:
-    """Warms our side up, then times the two sides in turn, and keeps the median of each."""
+    """Warms our side up, then times the two sides in turn, and keeps the best time of each."""
     case.ours()
     gc.freeze()  # Or each collection would walk the inputs and the peers' many modules.
     works = case.ours, case.ours_idle, case.peer, case.peer_idle
     times = [[cpu_seconds(work) for work in works] for _ in range(rounds)]
-    ours, ours_idle, peer, peer_idle = map(statistics.median, zip(*times, strict=True))
+    ours, ours_idle, peer, peer_idle = map(min, zip(*times, strict=True))
     gc.unfreeze()
     scale = 1e9 / case.records
     ours_ns, peer_ns = (ours - ours_idle) * scale, (peer - peer_idle) * scale

@@ -167,7 +167,7 @@ def codec_cases(folder: Path) -> Iterator[Case]:
         count = {".bz2": 20_000, ".xz": 50_000}.get(suffix, 200_000)
         path = folder / "data" / f"foreign{suffix}"
         path.write_bytes(compress(Path(saved(path.with_suffix(""), medium, count)).read_bytes()))
-        goal = 4 if suffix == ".gz" else 1
+        goal = 4.0 if suffix == ".gz" else 1.0
         yield reading(f"Read medium, anyone's `{suffix}`", str(path), count, goal)
     yield reading("Read medium, our `.gz`", saved(folder / "data/our.gz", medium, 200_000), 200_000)
     for suffix in FOREIGN:
@@ -191,10 +191,9 @@ def write_cases(folder: Path) -> Iterator[Case]:
     yield writing("Write small, `ProtoCoder`", folder, handles, 400_000, coder=HANDLE_CODER)
 
     def route(sink: fileio.FileSink) -> Callable[[], None]:
-        write = lambda p: (
-            _emit(p, small, 200_000) | fileio.WriteToFiles(f"{folder}/routed", sink=sink)
+        return lambda: run_pipeline(
+            lambda p: _emit(p, small, 200_000) | fileio.WriteToFiles(f"{folder}/routed", sink=sink)
         )
-        return lambda: run_pipeline(write)
 
     peer = "a `FileSink` on the built-in's framing"
     yield Case("`TFRecordSink`, small", peer, 200_000, route(ours.TFRecordSink()), route(_Sink()))

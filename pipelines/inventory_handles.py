@@ -117,7 +117,7 @@ def _disagree(declarations: list[str]) -> bool:
     """An unknown rank or dimension agrees with any other."""
     for parts in itertools.zip_longest(*(text.split() for text in declarations), fillvalue="[]"):
         dtypes, shapes = zip(*(part[:-1].split("[") for part in parts), strict=True)
-        ranked = [shape.split(",") if shape else [] for shape in shapes if shape != "*"]
+        ranked = [re.findall(r"[^,]+", shape) for shape in shapes if shape != "*"]
         if len(set(dtypes)) > 1 or len(set(map(len, ranked))) > 1:
             return True
         if any(len(set(sizes) - {"?"}) > 1 for sizes in zip(*ranked, strict=True)):

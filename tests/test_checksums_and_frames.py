@@ -2,6 +2,7 @@ import os
 import struct
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -61,3 +62,9 @@ def test_kernels_work_on_a_processor_with_no_crc_instruction(tmp_path):
     generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     printed = subprocess.check_output([sys.executable, "-c", program], env=os.environ | generic)
     assert bytes.fromhex(printed.decode()) == framed(bytes(range(n)) for n in range(100))
+
+
+@given(strategies.records)
+def test_frames_in_parts_are_the_same_bytes(records):
+    with mock.patch.object(frames, "BLOCK_BYTES", 20):
+        assert b"".join(frames.frame_parts(records)) == framed(records)

@@ -126,7 +126,7 @@ def test_a_length_past_the_end_allocates_nothing(length, wrap):
     with in_memory(wrap(framed(TEN) + header(length) + b"abc")) as file:
         found, peak = peak_bytes(lambda: contents(read_blocks(file)))
     assert found == [*TEN, (200, 15)]
-    assert peak < 8 << 20
+    assert peak < 12 << 20
 
 
 def test_a_record_over_the_limit_is_refused_and_passed_over(tmp_path):
@@ -137,7 +137,7 @@ def test_a_record_over_the_limit_is_refused_and_passed_over(tmp_path):
     blocks, peak = peak_bytes(lambda: list(read_blocks(File(path, os.path.getsize(path)))))
     assert contents(blocks) == [(0, 2**31 + 16), *TEN]
     assert "over the limit of 2147483647" in blocks[0].fault.reason
-    assert peak < 8 << 20
+    assert peak < 12 << 20
 
 
 def test_a_record_over_the_limit_is_not_written():

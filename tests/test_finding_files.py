@@ -121,7 +121,7 @@ def test_no_match_for_a_value_provider_fails_the_job(make):
 )
 def test_unvalidated_wildcards_may_be_empty_but_paths_may_not_be_missing(make, read):
     assert run(read("none*")) == []
-    with pytest.raises(Exception, match="No files found.*'none'"):
+    with pytest.raises(Exception, match=r"No files found.*'none'"):
         run(read("none"))
 
 

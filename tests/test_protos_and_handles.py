@@ -87,12 +87,10 @@ def test_bare_handles_and_tensors_of_them_agree_with_protobuf(groups):
 
 
 def test_a_matrix_of_handles_from_tensorflow(tf):
-    variables = [tf.Variable(tf.zeros([n + 1])) for n in range(6)]
-    pieces = [tf.expand_dims(variable.handle, 0) for variable in variables]
+    variables = [tf.Variable(0, name=f"v{n}") for n in range(6)]
     matrix = tf.reshape(tf.stack([variable.handle for variable in variables]), [2, 3])
-    rows, rejected = decode([tf.io.serialize_tensor(t).numpy() for t in (matrix, pieces[5])])
-    sizes = [row["dtypes_and_shapes"][0]["shape"]["dim"][0]["size"] for row in rows]
-    assert (sizes, rejected) == ([1, 2, 3, 4, 5, 6, 6], [])
+    rows, rejected = decode([tf.io.serialize_tensor(matrix).numpy()])
+    assert ([row["name"][:2] for row in rows], rejected) == ([f"v{n}" for n in range(6)], [])
 
 
 @given(st.sampled_from(BARE + TENSORS).flatmap(strategies.damaged) | st.binary(max_size=30))

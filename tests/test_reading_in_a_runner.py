@@ -78,10 +78,12 @@ def test_one_file_is_read_by_two_processes(suffix, tmp_path):
     assert sorted(record for _, record in found) == sorted(NESTED)
 
 
-def test_a_stream_of_paths_is_read():
-    paths = TestStream().add_elements([str(CASES / "ten.tfrecord")]).advance_watermark_to_infinity()
+def test_reads_work_in_a_streaming_pipeline():
+    path = str(CASES / "ten.tfrecord")
+    paths = TestStream().add_elements([path]).advance_watermark_to_infinity()
     with pipeline("--streaming") as p:
-        assert_that(p | paths | ReadAllFromTFRecord(), equal_to(TEN))
+        assert_that(p | paths | ReadAllFromTFRecord(desired_bundle_size=50), equal_to(TEN))
+        assert_that(p | ReadFromTFRecord(path), equal_to(TEN), label="Bounded")
 
 
 def test_batches_and_file_names():

@@ -134,7 +134,7 @@ def test_long_ranges_of_small_records_are_guessed_and_exact():
 )
 def test_what_may_not_be_split_never_is(data, range_bytes):
     fn = ReadBlocksFn(None, Mode.STRICT)
-    with in_memory(data, block_size=20) as file:
+    with in_memory(data, block_size=10) as file:
         task = Task(file, range_bytes)
         (span,) = fn.split(task, fn.initial_restriction(task))
         tracker = RangeTracker(span)

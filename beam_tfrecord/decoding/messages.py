@@ -1,5 +1,7 @@
 """Decodes messages of any generated class into tables."""
 
+from typing import Any
+
 import numpy as np
 import ptars
 import pyarrow as pa
@@ -26,7 +28,7 @@ class MessageDecoder:
     def __init__(self, message_type: type[Message]) -> None:
         if not (isinstance(message_type, type) and issubclass(message_type, Message)):
             raise TypeError(f"message_type must be a generated message class; got {message_type!r}")
-        descriptor = message_type.DESCRIPTOR
+        descriptor: Any = message_type.DESCRIPTOR
         self._message_type = message_type
         self._examine = conformance.Examiner(descriptor)
         self._converter = ptars.HandlerPool([descriptor.file]).get_for_message(descriptor)

@@ -1,6 +1,5 @@
 """Decodes records one by one into Python values."""
 
-import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,7 +11,7 @@ def decode_values(
     decode: Callable[[bytes], Any] | None, records: Records
 ) -> tuple[Iterable[Any], list[Rejection]]:
     """Applies `decode` to each record, or leaves the records as bytes if it is None."""
-    payloads = itertools.chain.from_iterable(records.to_lists())
+    payloads = iter(records)
     if decode is None:
         return payloads, []
     values: list[Any] = []

@@ -22,7 +22,7 @@ def scan_frames(source: Source, at: int, stop: int, mode: Mode) -> Iterator[Bloc
     """Yields the frames and the damaged spans that start from `at` up to `stop`."""
     need, ahead = HEADER, True
     while at < stop and len(data := source.view(at, need, ahead=ahead)):
-        limit = min(stop - at, frames.BLOCK_BYTES)
+        limit = min(stop - at, 2 * frames.BLOCK_BYTES)
         records, wanted = frames.split_frames(data, limit, check=mode is not Mode.SKIM)
         end = at + frames.framed_size(records)
         incomplete = wanted > HEADER and source.holds(end + wanted)

@@ -28,7 +28,8 @@ WINDOW_BYTES = 4 << 20
 
 # A seek in an object store fetches 16 MiB, twice for each range, so those ranges are long.
 _REMOTE_RANGE_BYTES = 256 << 20
-_LOCAL_RANGE_BYTES = 64 << 20
+_LOCAL_RANGE_BYTES = 128 << 20
+_CORES = os.cpu_count() or 1
 _SHORTEST_RANGE_BYTES = 1 << 20
 _MOST_RANGES = 1024  # For one file, by default. Runners split further as they see fit.
 _LONG_HOP_BYTES = 256 << 10  # With pieces this long, walking a local file beats guessing.
@@ -57,8 +58,7 @@ def default_range_bytes(file: File, dataset_bytes: int) -> int:
     if FileSystems.get_scheme(file.path):
         size = _REMOTE_RANGE_BYTES
     else:
-        cores = os.cpu_count() or 1
-        ranges = cores * (dataset_bytes // (cores * _LOCAL_RANGE_BYTES) + 1)
+        ranges = _CORES * (dataset_bytes // (_CORES * _LOCAL_RANGE_BYTES) + 1)
         size = max(math.ceil(dataset_bytes / ranges), _SHORTEST_RANGE_BYTES)
     return max(size, math.ceil(file.size / _MOST_RANGES))
 
@@ -136,5 +136,6 @@ def _guess(file: File, codec: Codec, cuts: Sequence[int]) -> list[int]:
                 at = max(broken.start, at + 1)
         return file.size
 
-    with ThreadPoolExecutor(4 if FileSystems.get_scheme(file.path) else 1) as pool:
-        return list(pool.map(guess, cuts, [*cuts[1:], file.size]))
+    with ThreadPoolExecutor(4) as pool:
+        each = pool.map if FileSystems.get_scheme(file.path) else map
+        return list(each(guess, cuts, [*cuts[1:], file.size]))

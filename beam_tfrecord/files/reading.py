@@ -54,7 +54,7 @@ def read_records(
     if start_offset and len(files) > 1:
         raise ValueError(f"start_offset needs one file, and {path!r} names {len(files)}")
     batches = (batch for file in files for batch in _read_from(file, start_offset, codec))
-    return itertools.chain.from_iterable(part for batch in batches for part in batch.to_lists())
+    return itertools.chain.from_iterable(batches)
 
 
 class RecordReader:
@@ -75,7 +75,7 @@ class RecordReader:
             raise ValueError(f"RecordReader follows one file, and {self.path!r} names several")
         offset = self.offset
         for batch in _read_from(file, offset, None, growing=True):
-            for record in itertools.chain.from_iterable(batch.to_lists()):
+            for record in batch:
                 offset = self.offset = offset + len(record) + frames.OVERHEAD
                 yield record
                 if self.offset != offset:  # Another iteration went on while this one waited.

@@ -35,7 +35,7 @@ class _OpenShard:
 
     def add(self, chunk: Chunk) -> None:
         self.records += chunk.records
-        self.size += len(chunk.body) + self._overhead
+        self.size += chunk.size + self._overhead
         self._assembler.add(chunk)
 
     def close(self) -> TempShard:
@@ -86,9 +86,9 @@ class RollingWriter:
                 yield from self.close()
                 continue
             chunk = self._packer.pack(records[at:end])
-            self._ratio = Fraction(chunk.inflated_size, len(chunk.body))
+            self._ratio = Fraction(chunk.inflated_size, chunk.size)
             # A chunk that is too large has lowered the ratio, so the next try is shorter.
-            if len(chunk.body) <= room or shard.records + chunk.records == 1:
+            if chunk.size <= room or shard.records + chunk.records == 1:
                 shard.add(chunk)
                 at = end
 

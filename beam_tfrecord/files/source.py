@@ -36,7 +36,9 @@ class Source:
         if not self._start <= at <= self._start + len(self._buffer):
             self._move(at)
         if at + need > self._start + len(self._buffer):
-            self._fill(at, need, frames.BLOCK_BYTES if ahead else need)
+            # Long records take a longer block, over which to spread what each block costs.
+            block = frames.BLOCK_BYTES * (2 if need > frames.BLOCK_BYTES // 32 else 1)
+            self._fill(at, need, block if ahead else need)
         return self._buffer[at - self._start :]
 
     def reach(self, at: int) -> int:

@@ -11,8 +11,6 @@ _OVERHEAD = frames.OVERHEAD
 class Batcher:
     """Takes values one at a time, and gives back their records once they fill `blocks` blocks."""
 
-    __slots__ = ("_capacity", "_encode", "_ready", "_records", "_room")
-
     def __init__(self, encode: Callable[[Any], bytes] | None = None, blocks: int = 1) -> None:
         self._encode = encode or _as_record
         self._ready = None if encode else bytes  # The type that needs no encoding.

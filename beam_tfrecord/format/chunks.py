@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from zlib_ng import zlib_ng
 
 from beam_tfrecord.format import frames, members
-from beam_tfrecord.format.codecs import GZIP, ZLIB, Codec
+from beam_tfrecord.format.codecs import GZIP, PLAIN, ZLIB, Codec
 
 _ZLIB_HEADER = b"\x78\x9c"
 _LAST_DEFLATE_BLOCK = b"\x03\x00"
@@ -22,7 +22,11 @@ class Chunk(NamedTuple):
     records: int
     inflated_size: int
     checksum: int  # Of the frames, for the trailer of gzip or zlib.
-    body: bytes
+    parts: list[Any]  # Buffers.
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.parts))
 
 
 class Packer:
@@ -36,13 +40,16 @@ class Packer:
         self._level = codec.default_level if level is None else level
 
     def pack(self, records: Sequence[bytes]) -> Chunk:
+        if self.codec is PLAIN:
+            parts = frames.frame_parts(records)
+            return Chunk(len(records), sum(map(len, parts)), 0, parts)
         data = frames.join_frames(records)
         checksum = 0
         if self.codec is GZIP:
             checksum = zlib_ng.crc32(data)
         elif self.codec is ZLIB:
             checksum = zlib_ng.adler32(data)
-        return Chunk(len(records), len(data), checksum, self.codec.compress(data, self._level))
+        return Chunk(len(records), len(data), checksum, [self.codec.compress(data, self._level)])
 
 
 class Assembler:
@@ -66,14 +73,14 @@ class Assembler:
     def _emit(self, chunk: Chunk, *, last: bool) -> None:
         before = after = b""
         if self._packer.codec is GZIP:
-            facts = len(chunk.body), chunk.inflated_size, chunk.records, chunk.checksum
+            facts = chunk.size, chunk.inflated_size, chunk.records, chunk.checksum
             before, after = members.wrap(*facts, first=self._first, last=last)
         elif self._packer.codec is ZLIB:
             self._adler = _join_adler(self._adler, chunk.checksum, chunk.inflated_size)
             before = _ZLIB_HEADER if self._first else b""
             after = _LAST_DEFLATE_BLOCK + self._adler.to_bytes(4, "big") if last else b""
         self._first = False
-        for part in filter(None, (before, chunk.body, after)):
+        for part in filter(None, (before, *chunk.parts, after)):
             self._write(part)
 
 

@@ -17,7 +17,7 @@ else:
     from backports import zstd
 
 # What a decompressor raises on bad bytes. That of bz2 raises OSError.
-CORRUPT = (zlib_ng.error, zstd.ZstdError, lzma.LZMAError, OSError)
+CORRUPT: tuple[Any, ...] = (zlib_ng.error, zstd.ZstdError, lzma.LZMAError, OSError)
 
 HEAD_BYTES = members.HEADER  # What `by_content` looks at.
 

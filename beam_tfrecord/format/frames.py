@@ -21,6 +21,9 @@ _CHECKSUM = struct.Struct("<I")
 
 @cache
 def _kernels() -> Any:
+    # Once glibc has seen a buffer this large freed, it keeps freed blocks for reuse. Until then it
+    # may hand each one back to the system, and the page faults can triple the time of a read.
+    np.empty(16 * BLOCK_BYTES, np.uint8)
     return import_module("beam_tfrecord.format.frame_kernels")
 
 
@@ -86,6 +89,19 @@ def join_frames(records: Sequence[bytes]) -> bytearray:
         for row, _, end in _long_payloads(ends - lengths, ends):
             _CHECKSUM.pack_into(data, end, masked_crc32c(records[row]))
     return data
+
+
+def frame_parts(records: Sequence[bytes]) -> list[Any]:
+    """Returns the frames as buffers to write in turn. A long last record is not copied."""
+    if not records or not BLOCK_BYTES <= len(records[-1]) <= MAX_RECORD_BYTES:
+        return [join_frames(records)]
+    length = len(records[-1]).to_bytes(8, "little")
+    return [
+        join_frames(records[:-1]),
+        length + checksum(length),
+        records[-1],
+        checksum(records[-1]),
+    ]
 
 
 def framed_size(records: Records) -> int:

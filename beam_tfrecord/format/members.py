@@ -76,7 +76,7 @@ def unpack(data: np.ndarray, member: Member) -> tuple[Records, bool]:
     inflater = zlib_ng.decompressobj(31)
     try:
         inflated = inflater.decompress(data.data, member.inflated_size + 1)
-    except zlib_ng.error:
+    except zlib_ng.error:  # type: ignore[misc]
         inflated = b""
     records, _ = frames.split_frames(as_array(inflated), len(inflated))
     complete = (

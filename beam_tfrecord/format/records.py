@@ -1,5 +1,6 @@
 """A batch of records that lie in one buffer."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 MAX_RECORD_BYTES = 2**31 - 1  # The most that protobuf parses and that Beam holds in an element.
+_FEW_ROWS = 128  # Below this, a call into Arrow costs more than it saves.
 _LIST_ROWS = 512
 
 
@@ -50,10 +52,15 @@ class Records:
         return pa.Array.from_buffers(pa.large_binary(), max(len(offsets) - 1, 0), buffers)
 
     def to_list(self) -> list[bytes]:
-        return self.to_arrow().to_numpy(zero_copy_only=False)[::2].tolist()
+        return list(self)
 
-    def to_lists(self) -> Iterator[list[bytes]]:
-        """Yields the records a few at a time, so that Python reuses their memory."""
+    def __iter__(self) -> Iterator[bytes]:
+        """Copies records out a few at a time, so that their memory is reused while in cache."""
+        if len(self) < _FEW_ROWS:
+            view, spans = self.data.data, map(slice, self.starts.tolist(), self.ends.tolist())
+            return map(bytes, map(view.__getitem__, spans))
         values = self.to_arrow()
-        for at in range(0, len(values), 2 * _LIST_ROWS):
-            yield values.slice(at, 2 * _LIST_ROWS).to_numpy(zero_copy_only=False)[::2].tolist()
+        parts = (values.slice(at, 2 * _LIST_ROWS) for at in range(0, len(values), 2 * _LIST_ROWS))
+        return itertools.chain.from_iterable(
+            part.to_numpy(zero_copy_only=False)[::2].tolist() for part in parts
+        )

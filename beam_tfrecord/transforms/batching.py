@@ -29,25 +29,25 @@ class BatchRecords(beam.PTransform):
         return values | beam.ParDo(fn(*self._arguments)).with_output_types(list[bytes])
 
 
-class _BatchFn(beam.DoFn):
+class _BatchFn(beam.DoFn, Batcher):
     def __init__(self, coder: beam.coders.Coder, blocks: int) -> None:
         self._coder = coder
         self._blocks = blocks
 
-    def new_batcher(self) -> Batcher:
-        return Batcher(encoder_of(self._coder), self._blocks)
-
     def start_bundle(self) -> None:
-        self._batcher = self.new_batcher()
+        Batcher.__init__(self, encoder_of(self._coder), self._blocks)
 
-    def process(self, value: Any) -> Any:
-        return self._batcher.add(value)
+    process = Batcher.add  # One call for each record, not two.
 
     def finish_bundle(self) -> Iterator[WindowedValue]:
-        return (at_end_of(GlobalWindow(), batch) for batch in self._batcher.flush())
+        return (at_end_of(GlobalWindow(), batch) for batch in self.flush())
 
 
-class _BatchByWindowFn(_BatchFn):
+class _BatchByWindowFn(beam.DoFn):
+    def __init__(self, coder: beam.coders.Coder, blocks: int) -> None:
+        self._coder = coder
+        self._blocks = blocks
+
     def start_bundle(self) -> None:
         self._batchers: dict[BoundedWindow, Batcher] = {}
 
@@ -55,7 +55,7 @@ class _BatchByWindowFn(_BatchFn):
         if window not in self._batchers:
             if len(self._batchers) == _MOST_OPEN_WINDOWS:
                 yield from self._flush(next(iter(self._batchers)))
-            self._batchers[window] = self.new_batcher()
+            self._batchers[window] = Batcher(encoder_of(self._coder), self._blocks)
         yield from self._batchers[window].add(value) or ()
 
     def finish_bundle(self) -> Iterator[WindowedValue]:

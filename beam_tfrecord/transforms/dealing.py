@@ -14,24 +14,26 @@ import apache_beam as beam
 from apache_beam.pvalue import AsSingleton, TaggedOutput
 from apache_beam.transforms.window import GlobalWindow
 
+from beam_tfrecord.files.parking import Parking
 from beam_tfrecord.format.chunks import Packer
 from beam_tfrecord.transforms.batching import at_end_of
 
-Packed = tuple[int, int, int, bytes]  # A `Chunk`, in a form that Beam's native coders take.
-
 
 class DealToShards(beam.PTransform):
-    """Outputs each shard's number with its chunks."""
+    """Outputs each shard's number with its chunks, which may be parked in `folder`."""
 
-    def __init__(self, make_packer: Callable[[], Packer], shards: int) -> None:
+    def __init__(
+        self, make_packer: Callable[[], Packer], shards: int, folder: AsSingleton | None
+    ) -> None:
         super().__init__()
+        self._folder = folder
         self._make_packer = make_packer
         self._shards = shards
 
     def expand(self, batches: beam.PCollection) -> beam.PCollection:
         hold = batches.is_bounded and self._shards > 1
-        pack = beam.ParDo(_PackFn(self._make_packer, self._shards, hold))
-        pack = pack.with_output_types(tuple[int, Packed])
+        pack = beam.ParDo(_PackFn(self._make_packer, self._shards, hold), self._folder)
+        pack = pack.with_output_types(tuple[int, Any])
         if not hold:
             return batches | "Pack" >> pack | beam.GroupByKey()
         packed = batches | "Pack" >> pack.with_outputs("spares", "counts", main="dealt")
@@ -51,25 +53,28 @@ class _PackFn(beam.DoFn):
         self._packer = self._make_packer()
         self._bundle = random.SystemRandom().getrandbits(62)
         self._spares = 0
+        self._parking: Parking | None = None
 
-    def process(self, records: list[bytes]) -> Iterator[Any]:
+    def process(self, records: list[bytes], folder: str | None) -> Iterator[Any]:
+        def pack(part: list[bytes]) -> Any:
+            return parking.park(self._packer.pack(part))
+
+        parking = self._parking = self._parking or Parking(folder)
         share = len(records) // self._shards
         for shard in range(self._shards if share else 0):
-            yield shard, self._pack(records[shard * share : (shard + 1) * share])
+            yield shard, pack(records[shard * share : (shard + 1) * share])
         for record in records[self._shards * share :]:
             if self._hold_spares:
-                yield TaggedOutput("spares", (self._bundle, self._spares, self._pack([record])))
+                yield TaggedOutput("spares", (self._bundle, self._spares, pack([record])))
             else:
-                yield (self._bundle + self._spares) % self._shards, self._pack([record])
+                yield (self._bundle + self._spares) % self._shards, pack([record])
             self._spares += 1
 
     def finish_bundle(self) -> Iterator[TaggedOutput]:
+        if self._parking:
+            self._parking.close()
         if self._hold_spares and self._spares:
             yield TaggedOutput("counts", at_end_of(GlobalWindow(), (self._bundle, self._spares)))
-
-    def _pack(self, records: list[bytes]) -> Packed:
-        count, inflated_size, checksum, body = self._packer.pack(records)
-        return count, inflated_size, checksum, bytes(body)
 
 
 def _first_places(counts: list[tuple[int, int]]) -> dict[int, int]:
@@ -77,9 +82,7 @@ def _first_places(counts: list[tuple[int, int]]) -> dict[int, int]:
     return dict(zip(bundles, itertools.accumulate(bundles.values(), initial=0), strict=False))
 
 
-def _place(
-    spare: tuple[int, int, Packed], firsts: dict[int, int], shards: int
-) -> tuple[int, Packed]:
+def _place(spare: tuple[int, int, Any], firsts: dict[int, int], shards: int) -> tuple[int, Any]:
     bundle, index, chunk = spare
     # A runner that recomputes a bundle may give it a number that was not counted.
     return (firsts.get(bundle, bundle) + index) % shards, chunk

@@ -27,7 +27,7 @@ class TFRecordSink(fileio.FileSink):
         self._coder = check_coder(coder)
         self._packer = packer_for("", compression_type, compression_level)
 
-        def copy(sink: TFRecordSink) -> None:
+        def copy(sink: Any) -> None:
             vars(sink).update(settings)
 
         # For each file, WriteToFiles calls this object's class with no arguments. A class of its

@@ -9,6 +9,7 @@ from typing import Any, Self
 import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.metrics import Metrics
+from apache_beam.options.pipeline_options import StandardOptions
 from apache_beam.options.value_provider import RuntimeValueProvider
 from apache_beam.transforms.error_handling import ErrorHandler
 
@@ -87,7 +88,14 @@ class Reader(beam.PTransform):
 
     def blocks(self, files: beam.PCollection, label: str = "ReadBlocks") -> beam.PCollection:
         """Returns pairs of a path and a `Block`."""
-        return files | label >> beam.ParDo(ReadBlocksFn(self._codec, self._mode))
+        fn = ReadBlocksFn(self._codec, self._mode)
+        if files.is_bounded and not files.pipeline.options.view_as(StandardOptions).streaming:
+            return files | label >> beam.ParDo(fn)
+        # Not every runner takes a splittable DoFn when streaming, so the ranges are shuffled.
+        ranges = (
+            files | f"{label}Plan" >> beam.FlatMap(fn.plan) | f"{label}Spread" >> beam.Reshuffle()
+        )
+        return ranges | label >> beam.FlatMap(fn.read_planned)
 
     def decode(
         self,
@@ -154,7 +162,7 @@ class _DecodeFn(beam.DoFn):
         self._damaged_spans = Metrics.counter(NAMESPACE, "damaged_spans")
         self._damaged_bytes = Metrics.counter(NAMESPACE, "damaged_bytes")
 
-    def process(self, element: tuple[str, Block], *side_inputs: Any) -> Iterable[Any]:
+    def process(self, element: tuple[Any, Block], *side_inputs: Any) -> Iterable[Any]:
         # No generator: a Python frame for each record would cost as much as reading it.
         path, block = element
         values: Iterable[Any] = ()

@@ -3,6 +3,7 @@
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.io.filesystems import FileSystems
@@ -13,11 +14,11 @@ from apache_beam.utils.windowed_value import PaneInfo, WindowedValue
 from beam_tfrecord.files.commit import commit
 from beam_tfrecord.files.matching import Pattern, resolve
 from beam_tfrecord.files.names import ShardNames
+from beam_tfrecord.files.parking import fetch
 from beam_tfrecord.files.shards import RollingWriter, TempShard, write_shard
 from beam_tfrecord.files.writing import packer_for
-from beam_tfrecord.format.chunks import Chunk, Packer
+from beam_tfrecord.format.chunks import Packer
 from beam_tfrecord.transforms.batching import at_end_of
-from beam_tfrecord.transforms.dealing import Packed
 from beam_tfrecord.transforms.splitting import NAMESPACE
 
 _MOST_LINEAGE_FILES = 10
@@ -52,10 +53,10 @@ class Sink:
     def rolling_writer(self, folder: str) -> RollingWriter:
         return RollingWriter(folder, self.packer(), self.max_records, self.max_bytes)
 
-    def write_chunks(self, group: tuple[int, Iterable[Packed]], folder: str | None) -> TempShard:
+    def write_chunks(self, group: tuple[int, Iterable[Any]], folder: str | None) -> TempShard:
         shard, chunks = group
         path = f"{folder or self.new_folder()}/{shard:09d}-{uuid.uuid4().hex}"
-        return write_shard(path, self.packer(), map(Chunk._make, chunks))
+        return write_shard(path, self.packer(), fetch(chunks))
 
     def write_batches(self, group: tuple[None, Iterable[list[bytes]]]) -> Iterator[TempShard]:
         writer = self.rolling_writer(self.new_folder())

@@ -1,8 +1,9 @@
 """The splittable DoFn that turns files into blocks."""
 
+import pickle
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 from apache_beam.io.iobase import RestrictionProgress, RestrictionTracker
@@ -62,11 +63,28 @@ class RangeTracker(RestrictionTracker):
         return RestrictionProgress(completed=completed, remaining=remaining or int(not completed))
 
     def check_done(self) -> None:
-        if self._position < self._span.stop:
+        # The runner for TestStream pipelines asks before the read has even begun.
+        if self._span.start < self._position < self._span.stop:
             raise ValueError(f"bytes {self._position} to {self._span.stop} were never claimed")
 
     def is_bounded(self) -> bool:
         return True
+
+
+class _BlockCoder(beam.coders.Coder):
+    """Runners sample the sizes of elements, and would otherwise copy a block to learn its size."""
+
+    def encode(self, block: Block) -> bytes:
+        return pickle.dumps(block, pickle.HIGHEST_PROTOCOL)
+
+    def decode(self, encoded: bytes) -> Block:
+        return pickle.loads(encoded)
+
+    def estimate_size(self, block: Block) -> int:
+        return block.records.nbytes
+
+
+beam.coders.registry.register_coder(Block, _BlockCoder)
 
 
 class ReadBlocksFn(beam.DoFn, beam.RestrictionProvider):
@@ -94,7 +112,7 @@ class ReadBlocksFn(beam.DoFn, beam.RestrictionProvider):
 
     def process(
         self, task: Task, tracker: RestrictionTrackerView = beam.DoFn.RestrictionParam()
-    ) -> Iterator[tuple[str, Block]]:
+    ) -> Iterator[tuple[Any, Block]]:
         path, span = task.file.path, tracker.current_restriction()
         self._files.inc(span.start == 0)
         counted = 0
@@ -110,6 +128,13 @@ class ReadBlocksFn(beam.DoFn, beam.RestrictionProvider):
                 if block is not found:
                     break
         tracker.try_claim(None)
+
+    def plan(self, task: Task) -> list[tuple[Task, Range]]:
+        """With `read_planned`, does a runner's part for an ordinary DoFn."""
+        return [(task, span) for span in self.split(task, self.initial_restriction(task))]
+
+    def read_planned(self, work: tuple[Task, Range]) -> Iterator[tuple[Any, Block]]:
+        return self.process(work[0], RangeTracker(work[1]))
 
 
 def _claim(tracker: RestrictionTrackerView, block: Block) -> Block | None:

@@ -151,7 +151,7 @@ class Writer(beam.PTransform):
 
 
 def _write_dealt(batches: beam.PCollection, sink: Sink, folder: Any) -> beam.PCollection:
-    dealt = batches | DealToShards(sink.packer, sink.shards or 1)
+    dealt = batches | DealToShards(sink.packer, sink.shards or 1, folder)
     return dealt | "WriteShards" >> beam.Map(sink.write_chunks, folder)
 
 
