@@ -30,6 +30,7 @@ _STYLE: dict[Any, Any] = {
     "grid.alpha": 0.25,
     "lines.linewidth": 1.3,
 }
+_FAINT: dict[str, Any] = {"linewidth": 0.7, "alpha": 0.7}
 
 
 def draw(curves: Sequence[tuple[str, str, np.ndarray, np.ndarray]], png: IO[bytes]) -> None:
@@ -58,7 +59,7 @@ def draw(curves: Sequence[tuple[str, str, np.ndarray, np.ndarray]], png: IO[byte
             panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
         for run, tag, steps, values in sorted(curves, key=lambda curve: -len(curve[2])):
             # Short curves come last, and long ones are faint, so that noise hides nothing.
-            line = styles[run] | ({"linewidth": 0.7, "alpha": 0.7} if len(steps) > 1000 else {})
+            line = styles[run] | (_FAINT if len(steps) > 1000 else {})
             dots = _stranded(values) | (len(values) <= 30)
             panels[tag].plot(steps, values, marker=".", markevery=dots, **line)
             if np.ptp(steps) >= 10_000:
