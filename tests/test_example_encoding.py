@@ -17,9 +17,8 @@ from beam_tfrecord.protos import Example, SequenceExample
 from tests.example_support import example, expected_rows, float32s, int64s, rows_of
 
 TYPES = {"i": pa.int64(), "f": pa.float32(), "é" * 70: pa.binary()}
-VALUES = dict(
-    zip(TYPES, [int64s, float32s, st.binary() | st.just(bytes(range(256)) * 150)], strict=True)
-)
+LONG = st.sampled_from([1, 150]).map(lambda times: bytes(range(256)) * times)
+VALUES = dict(zip(TYPES, [int64s, float32s, st.binary() | LONG], strict=True))
 FEATURES = {name: st.lists(values, max_size=20) for name, values in VALUES.items()}
 LISTS = {name: st.lists(steps, max_size=3) for name, steps in FEATURES.items()}
 ROWS = st.fixed_dictionaries(

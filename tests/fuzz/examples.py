@@ -91,7 +91,7 @@ def main(seconds=60, seed=0):
     fuzz_batch(pool, True, with_schema)  # Compiles the kernels.
     deadline, tried, kept = time.monotonic() + seconds, 0, len(pool)
     while time.monotonic() < deadline:
-        records = [mutate(rng, rng.choice(pool), pool) for _ in range(rng.choice([1, 1, 20]))]
+        records = [mutate(rng, rng.choice(pool), pool) for _ in range(rng.choice([1, 1, 100]))]
         try:
             decoded = fuzz_batch(records, rng.random() < 0.7, with_schema)
         except BaseException:
