@@ -12,11 +12,17 @@ from apache_beam.io.filesystem import CompressionTypes
 from hypothesis import given
 from hypothesis import strategies as st
 
-from beam_tfrecord import DataLossError, TruncatedError, read_records, write_records
+from beam_tfrecord import (
+    DataLossError,
+    ReadFromTFRecordBatched,
+    TruncatedError,
+    read_records,
+    write_records,
+)
 from beam_tfrecord.files.reading import read_blocks
 from tests import strategies
 from tests.strategies import contents, in_memory, only_records
-from tests.support import TEN, framed, our_gzip, run, saved
+from tests.support import CASES, TEN, framed, our_gzip, run, saved
 from tests.test_damage import peak_bytes
 
 COMPRESS = {
@@ -200,3 +206,9 @@ def test_any_flipped_bit_in_our_gzip_costs_one_member():
             data = sound[:at] + bytes([sound[at] ^ 4]) + sound[at + 1 :]
             with in_memory(data) as file:
                 assert contents(read_blocks(file)) == [*before, (start, size), *after]
+
+
+def test_a_stored_file_of_format_1_opens_and_splits():
+    path = CASES.parent / "formats" / "splittable-1.gz"
+    batches = run(ReadFromTFRecordBatched(path, desired_bundle_size=10))
+    assert sorted(batches) == [TEN[:4], TEN[4:8], TEN[8:]]

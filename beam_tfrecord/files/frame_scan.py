@@ -60,8 +60,8 @@ def _diagnose(source: Source, at: int, mode: Mode) -> Fault:
         return _bad_header(source, at, head, mode)
     if at == 0 and any(head[4:8]):
         return Fault(at, len(head), _not_tfrecord(head))
-    reason = "the file ends inside a frame's header" + ", or is not a TFRecord file" * (at == 0)
-    return Fault(at, len(head), reason, truncated=True)
+    doubt = "" if at else ", or is not a TFRecord file"
+    return Fault(at, len(head), f"the file ends inside a frame's header{doubt}", truncated=True)
 
 
 def _bad_payload(source: Source, at: int, length: int) -> Fault:
