@@ -28,7 +28,7 @@ MANY, SOME, FEW, LARGE = 500_000, 40_000, 2_000, 4_000
 _AMPLE_SPEED = 3e9  # Bytes a second. `verify` aims for this, or for a third of a slower raw read.
 
 
-def suite(folder: Path) -> Iterator[Case]:
+def cases(folder: Path) -> Iterator[Case]:
     examples, out = workloads.medium(), str(folder / "out" / "part")
     many = workloads.saved(folder / "many", examples, MANY)
     some = workloads.saved(folder / "some", examples, SOME)

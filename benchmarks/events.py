@@ -42,7 +42,7 @@ def load_events(path: str) -> Iterator[Any]:
     return EventFileLoader(path).Load()
 
 
-def suite(folder: Path) -> Iterator[Case]:
+def cases(folder: Path) -> Iterator[Case]:
     empty = saved_events(folder / "no-events", 0)
     _load_all(empty)  # This imports TensorFlow.
     for kind in ("simple values", "tensors"):

@@ -137,3 +137,18 @@ def test_unvalidated_wildcards_may_be_empty_but_paths_may_not_be_missing(make, r
 def test_bad_arguments_are_refused_at_construction(arguments, complaint):
     with pytest.raises((TypeError, ValueError), match=complaint):
         ReadFromTFRecord(**{"file_pattern": CASES / "ten.tfrecord", **arguments})
+
+
+@pytest.mark.parametrize("pattern", ["d", "d/*/*", "d/**"])
+def test_linked_folders_are_followed_and_each_file_is_read_once(make, pattern):
+    make("d/real/a", "elsewhere/b")
+    for link, target in [("far", "../elsewhere"), ("latest", "real"), ("real/loop", "..")]:
+        Path("d", link).symlink_to(target)
+    assert sorted(names(pattern)) == ["d/real/a", "elsewhere/b"]
+
+
+def test_a_broken_link_is_an_error_that_names_it(make):
+    make("d/a")
+    Path("d/b").symlink_to("gone")
+    with pytest.raises(FileNotFoundError, match="d/b"):
+        names("d/*")

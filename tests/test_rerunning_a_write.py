@@ -45,19 +45,19 @@ def test_reruns_with_other_templates(template, left, tmp_path, monkeypatch):
 
 
 def prepare(root, old_count):
-    """Returns an old dataset's files, and the arguments that commit two shards and an empty one."""
+    """Returns an old dataset's files, and the arguments that commit three new shards."""
     names = ShardNames(f"{root}/out")
-    old = {names.name(n, old_count, ""): framed([b"old%d" % n] * 5) for n in range(old_count)}
+    old = {names.name(n, old_count, ""): framed([b"old%d" % n] * 3) for n in range(old_count)}
     for path, data in old.items():
         saved(root / os.path.basename(path), data)
     folder = names.new_temp_folder()
-    shards = [write_shard(f"{folder}/s{n}", PACKER, [PACKER.pack(TEN[n::2])]) for n in range(2)]
-    return old, (names, PACKER, folder, shards, 3)
+    shards = [write_shard(f"{folder}/s{n}", PACKER, [PACKER.pack(TEN[n::3])]) for n in range(3)]
+    return old, (names, shards)
 
 
 @pytest.mark.parametrize("old_count", [3, 4])
 @pytest.mark.parametrize("after_acting", [False, True])
-@pytest.mark.parametrize("operation", ["create", "match", "rename", "delete"])
+@pytest.mark.parametrize("operation", ["match", "rename", "delete"])
 def test_a_fault_at_any_step_loses_nothing_and_a_retry_completes(
     operation, after_acting, old_count, tmp_path
 ):
@@ -93,7 +93,20 @@ def test_a_fault_at_any_step_loses_nothing_and_a_retry_completes(
 
 def test_a_lost_temp_shard_is_not_mistaken_for_an_old_one_of_the_same_size(tmp_path):
     old, arguments = prepare(tmp_path, 3)
-    os.remove(arguments[3][1].path)
+    os.remove(arguments[1][1].path)
     with pytest.raises(FileNotFoundError, match="vanished"):
         commit(*arguments)
     assert all((tmp_path / path).read_bytes() == data for path, data in old.items())
+
+
+@pytest.mark.parametrize("operation", ["create", "rename", "delete"])
+def test_a_fault_fails_the_job_and_running_it_again_completes_it(operation, tmp_path):
+    write([b"old"] * 3, tmp_path / "out", num_shards=3)
+    with (
+        mock.patch.object(FileSystems, operation, side_effect=OSError("injected")),
+        pytest.raises(Exception, match="injected"),
+    ):
+        write(TEN, tmp_path / "out", num_shards=2)
+    assert list(read_records(tmp_path / "out@3")) == [b"old"] * 3
+    write(TEN, tmp_path / "out", num_shards=2)
+    assert sorted(read_records(tmp_path)) == TEN

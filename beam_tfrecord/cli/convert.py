@@ -18,10 +18,9 @@ from beam_tfrecord.cli.parquet_source import ReadParquet, is_parquet, open_parqu
 from beam_tfrecord.cli.record_types import UNKNOWN, RecordType, choose_type, named_type
 from beam_tfrecord.cli.running import beam_options, run_pipeline
 from beam_tfrecord.cli.saving import refuse_to_overwrite
-from beam_tfrecord.cli.shard_sets import SHARD_SPEC
 from beam_tfrecord.decoding.decoder import Rejection
 from beam_tfrecord.decoding.examples.schema import holds_feature_lists
-from beam_tfrecord.files.matching import match, resolve
+from beam_tfrecord.files.matching import SHARD_SET, match, resolve
 from beam_tfrecord.files.names import ShardNames
 from beam_tfrecord.files.source import File
 from beam_tfrecord.format import codecs
@@ -47,7 +46,7 @@ def convert(
         raise click.UsageError("convert takes IN, then OUT, and then any flags for Beam")
     options = beam_options(words[len(paths) :])
     *sources, target = map(resolve, paths)
-    if spec := SHARD_SPEC.fullmatch(target):
+    if spec := SHARD_SET.fullmatch(target):
         target, shards = spec[1] + (spec[3] or ""), int(spec[2])
     names = _shard_names(target)
     record_type = named_type(type_name)

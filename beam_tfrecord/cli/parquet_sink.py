@@ -23,8 +23,6 @@ from beam_tfrecord.files import storage
 from beam_tfrecord.files.commit import commit
 from beam_tfrecord.files.names import ShardNames
 from beam_tfrecord.files.shards import TempShard
-from beam_tfrecord.format.chunks import Packer
-from beam_tfrecord.format.codecs import PLAIN
 from beam_tfrecord.transforms.batching import at_end_of
 from beam_tfrecord.transforms.splitting import NAMESPACE
 
@@ -132,6 +130,8 @@ def _commit(
     folder: str,
     codec: str,
 ) -> list[str]:
-    shards = list(written) or [_write([schema.empty_table()], folder, codec) for _ in range(least)]
+    shards = sorted(written) or [
+        _write([schema.empty_table()], folder, codec) for _ in range(least)
+    ]
     Metrics.counter(NAMESPACE, "records_written").inc(sum(shard.records for shard in shards))
-    return commit(names, Packer(PLAIN, None), folder, shards, min_shards=0)
+    return commit(names, shards)

@@ -10,8 +10,6 @@ from typing import NamedTuple
 from beam_tfrecord.files.matching import list_files
 from beam_tfrecord.files.source import File
 
-SHARD_SPEC = re.compile(r"(.+)@([1-9]\d{0,6})(\.[^/@]*)?", re.DOTALL)
-
 _SHARD = re.compile(r"(.*)-([0-9]{1,9})-of-([0-9]{1,9})([^/0-9][^/]*|)", re.DOTALL)
 _MOST_LISTED = 20
 

@@ -7,9 +7,9 @@ from rich.filesize import decimal
 
 from beam_tfrecord.cli.failures import DAMAGED, SOUND
 from beam_tfrecord.cli.output import counted, damage_line, note, say, say_json
-from beam_tfrecord.cli.shard_sets import SHARD_SPEC, set_problems
+from beam_tfrecord.cli.shard_sets import set_problems
 from beam_tfrecord.cli.tally import Tally, tally_files
-from beam_tfrecord.files.matching import list_files, match, resolve
+from beam_tfrecord.files.matching import SHARD_SET, list_files, match, resolve
 
 
 def verify(paths: Sequence[str], as_json: bool) -> int:
@@ -52,7 +52,7 @@ def verify(paths: Sequence[str], as_json: bool) -> int:
 
 def _with_gaps_allowed(path: str) -> str:
     """Turns ``train@8`` into a glob, since a missing shard is a finding here and no wrong call."""
-    if (spec := SHARD_SPEC.fullmatch(resolve(path))) and not list_files(glob.escape(spec[0])):
+    if (spec := SHARD_SET.fullmatch(resolve(path))) and not list_files(glob.escape(spec[0])):
         pattern = f"{glob.escape(spec[1])}-*-of-{int(spec[2]):05d}{glob.escape(spec[3] or '')}"
         return pattern if list_files(pattern) else path
     return path

@@ -5,24 +5,19 @@ not replace go, and then the temporary folders. Each step can run again after an
 """
 
 import glob
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from beam_tfrecord.files import storage
 from beam_tfrecord.files.matching import list_files
 from beam_tfrecord.files.names import ShardNames
-from beam_tfrecord.files.shards import TempShard, write_shard
+from beam_tfrecord.files.shards import TempShard
 from beam_tfrecord.files.source import File, open_source
-from beam_tfrecord.format.chunks import Packer
 
 
-def commit(
-    names: ShardNames, packer: Packer, folder: str, written: Iterable[TempShard], min_shards: int
-) -> list[str]:
-    """Returns the shards' final paths. Empty shards, made in `folder`, make up `min_shards`."""
-    shards = sorted(written)
-    shards += [write_shard(f"{folder}/{n}", packer, []) for n in range(len(shards), min_shards)]
+def commit(names: ShardNames, shards: Sequence[TempShard]) -> list[str]:
+    """Returns the shards' final paths. A retry must give the shards in the same order."""
     targets = {shard: names.name(n, len(shards), shard.path) for n, shard in enumerate(shards)}
-    folders = {folder, *(shard.path.rpartition("/")[0] for shard in shards)}
+    folders = {shard.folder for shard in shards}
     waiting = {file.path for path in folders for file in list_files(glob.escape(path) + "/*")}
     for shard, target in targets.items():
         if shard.path not in waiting and not _has_moved(shard, target):

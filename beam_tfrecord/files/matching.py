@@ -12,6 +12,7 @@ from apache_beam.io.filesystem import BeamIOError
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.value_provider import ValueProvider
 
+from beam_tfrecord.files.links import with_linked
 from beam_tfrecord.files.source import File
 from beam_tfrecord.files.storage import THREADS, ensure_options
 
@@ -19,7 +20,7 @@ Pattern: TypeAlias = str | os.PathLike | ValueProvider
 Patterns: TypeAlias = Pattern | Sequence[Pattern]
 
 _WILDCARD = re.compile(r"[*?\[]")
-_SHARD_SET = re.compile(r"(.+)@([1-9]\d{0,6})(\.[^/@]*)?", re.DOTALL)
+SHARD_SET = re.compile(r"(.+)@([1-9]\d{0,6})(\.[^/@]*)?", re.DOTALL)
 _BUCKET = re.compile(r"\w+://[^/]*")
 _OBJECT = re.compile(r"\w+://[^/]+/.*[^/]")
 _LISTED_PER_PATH = 100
@@ -107,26 +108,28 @@ def _match(text: str, limit: int | None) -> list[File]:
         return _folder(text, limit)
     if literal := list_files(glob.escape(text)):
         return literal
-    if shard_set := _SHARD_SET.fullmatch(text):
+    if shard_set := SHARD_SET.fullmatch(text):
         return _shards(shard_set[1], int(shard_set[2]), shard_set[3] or "")
     if not is_local and (inside := _folder(text, limit)):
         return inside
     if wildcard := _WILDCARD.search(text):
         pattern = text + "**" if text.endswith("/") else text
-        return _data(pattern, text.rfind("/", 0, wildcard.start()) + 1, limit)
+        return _data(pattern, text[: text.rfind("/", 0, wildcard.start()) + 1], limit)
     raise _nothing_found(text)
 
 
 def _folder(text: str, limit: int | None) -> list[File]:
     folder = text.rstrip("/") + "/"
-    return _data(glob.escape(folder) + "**", len(folder), limit)
+    return _data(glob.escape(folder) + "**", folder, limit)
 
 
-def _data(pattern: str, typed: int, limit: int | None) -> list[File]:
-    """Drops what is never data, going by the part of each path that the user did not type."""
+def _data(pattern: str, folder: str, limit: int | None) -> list[File]:
+    """Drops what is never data, going by the part of each path after the `folder` typed."""
     files = list_files(pattern, limit)
-    data = [file for file in files if not _NEVER_DATA.search(file.path[typed:])]
-    return _data(pattern, typed, None) if not data and len(files) == limit else data
+    if FileSystems.get_scheme(pattern) is None and len(files) != limit:
+        files = with_linked(files, pattern, folder)
+    data = [file for file in files if not _NEVER_DATA.search(file.path[len(folder) :])]
+    return _data(pattern, folder, None) if limit and not data else data
 
 
 def _shards(prefix: str, count: int, suffix: str) -> list[File]:

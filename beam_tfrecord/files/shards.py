@@ -23,6 +23,10 @@ class TempShard(NamedTuple):
     size: int
     tail: bytes
 
+    @property
+    def folder(self) -> str:
+        return self.path.rpartition("/")[0]
+
 
 class _OpenShard:
     def __init__(self, path: str, packer: Packer) -> None:

@@ -1,6 +1,6 @@
 """Gathers a collection's elements into batches of records, each within one window."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -11,6 +11,17 @@ from beam_tfrecord.format.batching import Batcher
 from beam_tfrecord.transforms.arguments import encoder_of
 
 _MOST_OPEN_WINDOWS = 32
+
+# Collections of batches. They are joined as late as can be: a runner may hold all that it flattens.
+Parts = tuple[beam.PCollection, ...]
+
+
+def apply_to_each(parts: Parts, label: str, make_step: Callable[[], Any]) -> list[Any]:
+    return [part | f"{label}{index or ''}" >> make_step() for index, part in enumerate(parts)]
+
+
+def joined(parts: Sequence[beam.PCollection], label: str) -> beam.PCollection:
+    return parts[0] if len(parts) == 1 else tuple(parts) | label >> beam.Flatten()
 
 
 def at_end_of(window: BoundedWindow, value: Any) -> WindowedValue:

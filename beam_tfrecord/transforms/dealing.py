@@ -16,7 +16,9 @@ from apache_beam.transforms.window import GlobalWindow
 
 from beam_tfrecord.files.parking import Parking
 from beam_tfrecord.format.chunks import Packer
-from beam_tfrecord.transforms.batching import at_end_of
+from beam_tfrecord.transforms.batching import Parts, apply_to_each, at_end_of, joined
+
+_TAGS = ("spares", "counts")
 
 
 class DealToShards(beam.PTransform):
@@ -30,17 +32,22 @@ class DealToShards(beam.PTransform):
         self._make_packer = make_packer
         self._shards = shards
 
-    def expand(self, batches: beam.PCollection) -> beam.PCollection:
-        hold = batches.is_bounded and self._shards > 1
-        pack = beam.ParDo(_PackFn(self._make_packer, self._shards, hold), self._folder)
-        pack = pack.with_output_types(tuple[int, Any])
-        if not hold:
-            return batches | "Pack" >> pack | beam.GroupByKey()
-        packed = batches | "Pack" >> pack.with_outputs("spares", "counts", main="dealt")
-        packed.spares.element_type = packed.counts.element_type = Any
-        firsts = packed.counts | beam.combiners.ToList() | beam.Map(_first_places)
-        spares = packed.spares | beam.Map(_place, AsSingleton(firsts), self._shards)
-        return (packed.dealt, spares) | beam.Flatten() | beam.GroupByKey()
+    def expand(self, parts: Parts) -> beam.PCollection:
+        hold = parts[0].is_bounded and self._shards > 1
+
+        def pack() -> Any:
+            step = beam.ParDo(_PackFn(self._make_packer, self._shards, hold), self._folder)
+            return step.with_output_types(tuple[int, Any]).with_outputs(*_TAGS, main="dealt")
+
+        packed = apply_to_each(parts, "Pack", pack)
+        for outputs, tag in itertools.product(packed, _TAGS):
+            outputs[tag].element_type = Any
+        dealt = [outputs.dealt for outputs in packed]
+        if hold:
+            spares, counts = (joined([outputs[tag] for outputs in packed], tag) for tag in _TAGS)
+            firsts = counts | beam.combiners.ToList() | beam.Map(_first_places)
+            dealt.append(spares | beam.Map(_place, AsSingleton(firsts), self._shards))
+        return joined(dealt, "AllChunks") | beam.GroupByKey()
 
 
 class _PackFn(beam.DoFn):

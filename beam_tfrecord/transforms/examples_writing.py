@@ -10,7 +10,7 @@ from apache_beam.transforms.window import BoundedWindow
 
 from beam_tfrecord.decoding.examples.kinds import merged_kinds
 from beam_tfrecord.format.frames import BLOCK_BYTES
-from beam_tfrecord.transforms.batching import at_end_of
+from beam_tfrecord.transforms.batching import Parts, at_end_of
 from beam_tfrecord.transforms.writing import Writer
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class WriteExamples(Writer):
 
     _sequences = False
 
-    def encode(self, values: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection]:
+    def encode(self, values: beam.PCollection) -> tuple[Parts, beam.PCollection]:
         if values.windowing.windowfn.is_merging():
             raise ValueError("to write Examples from session windows, set triggering_frequency")
         arguments = self._sequences, self.blocks_per_batch
@@ -45,7 +45,7 @@ class WriteExamples(Writer):
         # The DirectRunner hangs in a stream if an empty bundle reaches a step with a side input.
         undecided = outputs[_UNDECIDED] | "HoldUndecided" >> beam.Reshuffle()
         late = undecided | "EncodeUndecided" >> finish.with_output_types(list[bytes])
-        return (outputs["batches"], late) | beam.Flatten(), kinds
+        return (outputs["batches"], late), kinds
 
 
 class WriteSequenceExamples(WriteExamples):

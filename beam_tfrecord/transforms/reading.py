@@ -14,7 +14,7 @@ from apache_beam.options.value_provider import RuntimeValueProvider
 from apache_beam.transforms.error_handling import ErrorHandler
 
 from beam_tfrecord.decoding.decoder import Decoder
-from beam_tfrecord.errors import Damage
+from beam_tfrecord.errors import Damage, Fault
 from beam_tfrecord.files import matching
 from beam_tfrecord.files.block import Block, Mode
 from beam_tfrecord.files.matching import Patterns
@@ -112,9 +112,15 @@ class Reader(beam.PTransform):
         fn = _DecodeFn(make_decoder, self._mode, self._with_filename, flatten)
         hint = tuple[str, output_type] if self._with_filename else output_type
         step = beam.ParDo(fn, *side_inputs).with_output_types(hint)
+        return self.apply_reporting(blocks, "Decode", step)
+
+    def apply_reporting(
+        self, source: beam.PCollection, label: str, step: beam.ParDo
+    ) -> beam.PCollection:
+        """Applies a step that calls `report`, and sends its damage to the handler."""
         if self._handler is None:
-            return blocks | "Decode" >> step
-        outputs = blocks | "Decode" >> step.with_outputs(_DAMAGE, main="values")
+            return source | label >> step
+        outputs = source | label >> step.with_outputs(_DAMAGE, main="values")
         outputs[_DAMAGE].element_type = Damage
         self._handler.add_error_pcollection(outputs[_DAMAGE])
         return outputs["values"]
@@ -122,6 +128,15 @@ class Reader(beam.PTransform):
     @property
     def _mode(self) -> Mode:
         return Mode.STRICT if self._handler is None else Mode.RECOVER
+
+
+def report(path: str, fault: Fault, mode: Mode) -> beam.pvalue.TaggedOutput:
+    """Raises in strict mode, and otherwise returns the output that takes a fault to the handler."""
+    if mode is Mode.STRICT:
+        raise fault.error(path)
+    Metrics.counter(NAMESPACE, "damaged_spans").inc()
+    Metrics.counter(NAMESPACE, "damaged_bytes").inc(fault.length)
+    return beam.pvalue.TaggedOutput(_DAMAGE, fault.damage(path))
 
 
 class _FindFilesFn(beam.DoFn):
@@ -159,8 +174,6 @@ class _DecodeFn(beam.DoFn):
         self._flatten = flatten
         self._decoder: Decoder | None = None
         self._records = Metrics.counter(NAMESPACE, "records_read")
-        self._damaged_spans = Metrics.counter(NAMESPACE, "damaged_spans")
-        self._damaged_bytes = Metrics.counter(NAMESPACE, "damaged_bytes")
 
     def process(self, element: tuple[Any, Block], *side_inputs: Any) -> Iterable[Any]:
         # No generator: a Python frame for each record would cost as much as reading it.
@@ -176,11 +189,5 @@ class _DecodeFn(beam.DoFn):
                 values = value if self._flatten else (value,)
         if self._with_filename:
             values = zip(itertools.repeat(path), values)
-        if not faults:
-            return values
-        if self._mode is Mode.STRICT:
-            raise faults[0].error(path)
-        self._damaged_spans.inc(len(faults))
-        self._damaged_bytes.inc(sum(fault.length for fault in faults))
-        damage = [beam.pvalue.TaggedOutput(_DAMAGE, fault.damage(path)) for fault in faults]
-        return itertools.chain(values, damage)
+        damage = [report(path, fault, self._mode) for fault in faults]
+        return itertools.chain(values, damage) if damage else values

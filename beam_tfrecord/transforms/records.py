@@ -10,7 +10,7 @@ from beam_tfrecord.decoding.values import decode_values
 from beam_tfrecord.files.matching import Pattern, Patterns
 from beam_tfrecord.format.records import Records
 from beam_tfrecord.transforms.arguments import check_coder, decoder_of
-from beam_tfrecord.transforms.batching import BatchRecords
+from beam_tfrecord.transforms.batching import BatchRecords, Parts
 from beam_tfrecord.transforms.reading import FROM_INPUT, Reader
 from beam_tfrecord.transforms.writing import Writer
 
@@ -82,8 +82,8 @@ class WriteToTFRecord(Writer):
         naming = file_path_prefix, file_name_suffix, num_shards, shard_name_template
         super().__init__(*naming, compression_type, triggering_frequency, **options)
 
-    def encode(self, values: beam.PCollection) -> tuple[beam.PCollection, None]:
-        return values | BatchRecords(self._coder, self.blocks_per_batch), None
+    def encode(self, values: beam.PCollection) -> tuple[Parts, None]:
+        return (values | BatchRecords(self._coder, self.blocks_per_batch),), None
 
 
 def _value_decoder(coder: beam.coders.Coder) -> Any:

@@ -9,11 +9,12 @@ from apache_beam.io.filesystems import FileSystems
 from apache_beam.metrics import Metrics
 
 from beam_tfrecord.decoding.scalars import SCALAR_SCHEMA
-from beam_tfrecord.errors import Damage, Fault
+from beam_tfrecord.errors import Fault
+from beam_tfrecord.files.block import Mode
 from beam_tfrecord.files.matching import Patterns, listed, resolve
-from beam_tfrecord.files.scalars import fail, find_runs, log_tail, read_run
+from beam_tfrecord.files.scalars import find_runs, log_tail, read_run
 from beam_tfrecord.files.source import File
-from beam_tfrecord.transforms.reading import Reader
+from beam_tfrecord.transforms.reading import Reader, report
 from beam_tfrecord.transforms.splitting import NAMESPACE
 
 _Run = tuple[str, list[File]]
@@ -35,13 +36,8 @@ class ReadScalars(Reader):
     def expand(self, source: Any) -> beam.PCollection:
         start = source.pipeline | "Start" >> beam.Impulse()
         runs = start | "FindRuns" >> beam.FlatMap(_find_runs, self._logdir) | beam.Reshuffle()
-        read = beam.FlatMap(_read_run, self._handler is None).with_output_types(pa.Table)
-        if self._handler is None:
-            return runs | "ReadRuns" >> read
-        outputs = runs | "ReadRuns" >> read.with_outputs("damage", main="points")
-        outputs.damage.element_type = Damage
-        self._handler.add_error_pcollection(outputs.damage)
-        return outputs.points
+        read = beam.FlatMap(_read_run, self._mode).with_output_types(pa.Table)
+        return self.apply_reporting(runs, "ReadRuns", read)
 
 
 def _find_runs(_: bytes, logdir: Patterns) -> list[_Run]:
@@ -50,13 +46,11 @@ def _find_runs(_: bytes, logdir: Patterns) -> list[_Run]:
     return list(find_runs(logdir).items())
 
 
-def _read_run(run: _Run, strict: bool) -> Iterator[Any]:
-    damage: list[Damage] = []
+def _read_run(run: _Run, mode: Mode) -> Iterator[Any]:
+    damage: list[Any] = []
 
     def on_damage(path: str, fault: Fault) -> None:
-        Metrics.counter(NAMESPACE, "damaged_spans").inc()
-        Metrics.counter(NAMESPACE, "damaged_bytes").inc(fault.length)
-        damage.append(fault.damage(path))
+        damage.append(report(path, fault, mode))
 
     def on_tail(path: str, fault: Fault) -> None:
         Metrics.counter(NAMESPACE, "unfinished_tails").inc()
@@ -65,5 +59,5 @@ def _read_run(run: _Run, strict: bool) -> Iterator[Any]:
     name, files = run
     Metrics.counter(NAMESPACE, "files_read").inc(len(files))
     on_progress = Metrics.counter(NAMESPACE, "bytes_read").inc
-    yield from read_run(name, files, fail if strict else on_damage, on_tail, on_progress)
-    yield from (beam.pvalue.TaggedOutput("damage", span) for span in damage)
+    yield from read_run(name, files, on_damage, on_tail, on_progress)
+    yield from damage

@@ -81,10 +81,12 @@ class Sink:
         names = replace(
             self.names(), window=f"{window}{late}", window_utc=f"[{start}, {end}){late}"
         )
-        return self._commit(names, min(shards).path.rpartition("/")[0], shards)
+        return self._commit(names, min(shards).folder, shards)
 
     def _commit(self, names: ShardNames, folder: str, shards: list[TempShard]) -> list[str]:
-        paths = commit(names, self.packer(), folder, shards, self.shards or 1)
+        missing = range(len(shards), self.shards or 1)
+        empty = [write_shard(f"{folder}/empty-{n}", self.packer(), []) for n in missing]
+        paths = commit(names, shards := sorted(shards) + empty)
         Metrics.counter(NAMESPACE, "files_written").inc(len(paths))
         Metrics.counter(NAMESPACE, "records_written").inc(sum(shard.records for shard in shards))
         Metrics.counter(NAMESPACE, "bytes_written").inc(sum(shard.size for shard in shards))

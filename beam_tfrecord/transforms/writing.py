@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
@@ -14,6 +15,7 @@ from beam_tfrecord.files.matching import Pattern
 from beam_tfrecord.files.names import DEFAULT_TEMPLATE, WINDOWED_TEMPLATE
 from beam_tfrecord.format import codecs
 from beam_tfrecord.transforms.arguments import check_count
+from beam_tfrecord.transforms.batching import Parts, apply_to_each, joined
 from beam_tfrecord.transforms.dealing import DealToShards
 from beam_tfrecord.transforms.sink import CommitWindowFn, Sink, WriteBundlesFn
 
@@ -85,7 +87,7 @@ class Writer(beam.PTransform):
             self._sink.packer()
             self._sink.new_folder()
 
-    def encode(self, values: beam.PCollection) -> tuple[beam.PCollection, beam.PCollection | None]:
+    def encode(self, values: beam.PCollection) -> tuple[Parts, beam.PCollection | None]:
         """Returns lists of records, of about `blocks_per_batch` blocks each, and maybe a check.
 
         Nothing is committed until the check, a collection, has been computed without failing.
@@ -112,14 +114,15 @@ class Writer(beam.PTransform):
         sink = self._sink
         if values.producer is None or not values.windowing.is_default():
             values = values | "OneWindow" >> beam.WindowInto(GlobalWindows())
-        batches, check = self._encode(values)
+        parts, check = self._encode(values)
         # A side input is computed once, so every step and every retry sees the same folder.
         start = values.pipeline | "StartFolder" >> beam.Impulse()
         folder = AsSingleton(start | "NameFolder" >> beam.Map(sink.new_folder))
         if sink.shards:
-            shards = _write_dealt(batches, sink, folder)
+            shards = _write_dealt(parts, sink, folder)
         else:
-            shards = batches | "WriteShards" >> beam.ParDo(WriteBundlesFn(sink), folder)
+            write = partial(beam.ParDo, WriteBundlesFn(sink), folder)
+            shards = joined(apply_to_each(parts, "WriteShards", write), "AllShards")
         finish = beam.FlatMap(sink.commit_all, folder, AsList(shards), check=check)
         return values.pipeline | beam.Impulse() | "Commit" >> finish.with_output_types(str)
 
@@ -136,22 +139,22 @@ class Writer(beam.PTransform):
             values = values | beam.WindowInto(FixedWindows(self._triggering_frequency))
         elif isinstance(values.windowing.windowfn, GlobalWindows):
             raise ValueError("to write a stream, put it in windows or set triggering_frequency")
-        batches, check = self._encode(values | "OncePerRecord" >> _WithDefaultTrigger())
+        parts, check = self._encode(values | "OncePerRecord" >> _WithDefaultTrigger())
         if sink.max_records or sink.max_bytes:
-            grouped = batches | "GatherBatches" >> _Gather()
+            grouped = joined(parts, "AllBatches") | "GatherBatches" >> _Gather()
             shards = grouped | "WriteShards" >> beam.FlatMap(sink.write_batches)
         else:
-            shards = _write_dealt(batches, sink, None)
+            shards = _write_dealt(parts, sink, None)
         finish = beam.ParDo(CommitWindowFn(sink), check=check).with_output_types(str)
         return shards | "GatherShards" >> _Gather() | "Commit" >> finish
 
-    def _encode(self, values: beam.PCollection) -> tuple[beam.PCollection, AsIter | None]:
-        batches, check = self.encode(values)
-        return batches, None if check is None else AsIter(check)
+    def _encode(self, values: beam.PCollection) -> tuple[Parts, AsIter | None]:
+        parts, check = self.encode(values)
+        return parts, None if check is None else AsIter(check)
 
 
-def _write_dealt(batches: beam.PCollection, sink: Sink, folder: Any) -> beam.PCollection:
-    dealt = batches | DealToShards(sink.packer, sink.shards or 1, folder)
+def _write_dealt(parts: Parts, sink: Sink, folder: Any) -> beam.PCollection:
+    dealt = parts | DealToShards(sink.packer, sink.shards or 1, folder)
     return dealt | "WriteShards" >> beam.Map(sink.write_chunks, folder)
 
 

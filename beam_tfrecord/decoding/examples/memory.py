@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numba.core.unsafe.bytes import memcpy_region
 
-from beam_tfrecord.format.jit import inline, kernel, load8, load64
+from beam_tfrecord.format.jit import inline, kernel, load8, load64, memcpy_region
 
 SLACK = 16  # `copy_loosely` may write this far past its end.
 

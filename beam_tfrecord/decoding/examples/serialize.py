@@ -8,7 +8,6 @@ Offsets are trusted: they are Arrow's, not a file's.
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import leading_zeros
 
 from beam_tfrecord.decoding.examples.columns import Buffers
 from beam_tfrecord.decoding.examples.memory import (
@@ -21,7 +20,7 @@ from beam_tfrecord.decoding.examples.memory import (
 )
 from beam_tfrecord.decoding.examples.tape import BYTES, FLOAT, INT64, UNSET
 from beam_tfrecord.decoding.wire import SIZED
-from beam_tfrecord.format.jit import inline, kernel, load8
+from beam_tfrecord.format.jit import inline, kernel, leading_zeros, load8
 
 # Strings this long are not copied, as they would be copied again into the record's `bytes`. They
 # leave a hole, which is listed in `holes` after their count: where it is, and the string's span.
