@@ -11,6 +11,8 @@ _OVERHEAD = frames.OVERHEAD
 class Batcher:
     """Takes values one at a time, and gives back their records once they fill `blocks` blocks."""
 
+    __slots__ = ("_capacity", "_encode", "_ready", "_records", "_room")
+
     def __init__(self, encode: Callable[[Any], bytes] | None = None, blocks: int = 1) -> None:
         self._encode = encode or _as_record
         self._ready = None if encode else bytes  # The type that needs no encoding.
@@ -23,7 +25,7 @@ class Batcher:
             if type(value) is not bytes:
                 value = _as_record(value)
         self._records.append(value)
-        self._room = room = self._room - len(value) - _OVERHEAD
+        self._room = room = self._room - (len(value) + _OVERHEAD)
         return None if room > 0 else self.flush()
 
     def flush(self) -> list[list[bytes]]:
