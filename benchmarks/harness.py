@@ -2,6 +2,7 @@
 
 import gc
 import resource
+import shutil
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ class Case:
     goal: float = 1.0
     ours_idle: Callable[[], object] | None = None
     peer_idle: Callable[[], object] | None = None
+    output: Path | None = None  # A folder to empty before each turn.
 
 
 @dataclass(frozen=True)
@@ -66,10 +68,17 @@ def cpu_seconds(work: Callable[[], object] | None) -> float:
 
 def measure(case: Case, rounds: int) -> Result:
     """Warms our side up, then times the two sides in turn, and keeps the best time of each."""
-    case.ours()
+
+    def turn(work: Callable[[], object] | None) -> float:
+        if case.output:
+            shutil.rmtree(case.output, ignore_errors=True)
+            case.output.mkdir()
+        return cpu_seconds(work)
+
+    turn(case.ours)
     gc.freeze()  # Or each collection would walk the inputs and the peers' many modules.
     works = case.ours, case.ours_idle, case.peer, case.peer_idle
-    times = [[cpu_seconds(work) for work in works] for _ in range(rounds)]
+    times = [[turn(work) for work in works] for _ in range(rounds)]
     ours, ours_idle, peer, peer_idle = map(min, zip(*times, strict=True))
     gc.unfreeze()
     scale = 1e9 / case.records

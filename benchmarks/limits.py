@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -22,7 +23,7 @@ _PROBE = """
 import collections, itertools, logging, re, sys, time
 logging.disable(logging.WARNING)
 import apache_beam as beam
-from beam_tfrecord import *
+from beam_tfrecord import ReadFromTFRecord, WriteToTFRecord
 from beam_tfrecord.files.reading import read_blocks
 from beam_tfrecord.files.matching import match
 from benchmarks.harness import drain, run_pipeline
@@ -103,6 +104,10 @@ def measure_limits(folder: Path) -> Iterator[list[str]]:
     yield ["First write and read of 10 records, cold", f"{cold[1]:.2f} s", "6 s"]
 
     medium = workloads.medium()
+    plain, packed = (Path(saved(folder / name, medium, 50_000)) for name in ("size", "size.gz"))
+    size = packed.stat().st_size / len(zlib.compress(plain.read_bytes()))
+    yield ["Size of medium as gzip, over that at Beam's level", f"{size:.3f}", "1.05"]
+
     for suffix, name in (("", "plain"), (".gz", "gzip")):
         path = saved(folder / f"busy{suffix}", medium, 300_000)
         one, two = _wall_seconds(path, 1), _wall_seconds(path, 2)

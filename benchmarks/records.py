@@ -60,14 +60,14 @@ def writing(
     """Both pipelines get their records from one `FlatMap`, whose time is included."""
 
     def work(transform: Any, count: int) -> Callable[[], None]:
-        prefix = str(folder / transform.__module__ / str(count))
+        prefix = str(folder / "out" / "part")
         return lambda: run_pipeline(
             lambda p: _emit(p, values, count) | transform(prefix, **options)
         )
 
     mine, theirs = ours.WriteToTFRecord, builtin.WriteToTFRecord
     works = work(mine, count), work(theirs, count)
-    return Case(job, BUILTIN, count, *works, goal, work(mine, 0), work(theirs, 0))
+    return Case(job, BUILTIN, count, *works, goal, work(mine, 0), work(theirs, 0), folder / "out")
 
 
 _emitted: list[Sequence[Any]] = [()]  # Out of the pipeline's graph, so that it is never pickled.
@@ -217,7 +217,7 @@ def function_cases(folder: Path) -> Iterator[Case]:
         return lambda: collections.deque(make(), maxlen=0)
 
     def write_with_tensorflow(records: list[bytes]) -> None:
-        with tf.io.TFRecordWriter(f"{folder}/theirs") as writer:
+        with tf.io.TFRecordWriter(f"{folder}/out/theirs") as writer:
             for record in records:
                 writer.write(record)
 
@@ -232,8 +232,9 @@ def function_cases(folder: Path) -> Iterator[Case]:
             f"`write_records`, {name}",
             "`tf.io.TFRecordWriter`",
             count,
-            lambda: ours.write_records(folder / "ours", records),
+            lambda: ours.write_records(folder / "out" / "ours", records),
             lambda: write_with_tensorflow(records),
+            output=folder / "out",
         )
 
     yield from cases("small", workloads.small() * 50, 8, 4096)

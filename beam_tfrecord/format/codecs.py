@@ -5,6 +5,7 @@ import lzma
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from zlib_ng import zlib_ng
@@ -42,9 +43,9 @@ class Codec:
         return named, (self.name,)
 
 
-def _deflate_unfinished(data: Any, level: int) -> bytes:
-    deflater = zlib_ng.compressobj(level, zlib_ng.DEFLATED, -15)
-    return deflater.compress(data) + deflater.flush(zlib_ng.Z_SYNC_FLUSH)
+def _deflate(ending: int, data: Any, level: int) -> bytes:
+    deflater = zlib_ng.compressobj(level, wbits=-15, memLevel=9)
+    return deflater.compress(data) + deflater.flush(ending)
 
 
 def _zstd_with_checksum(data: Any, level: int) -> bytes:
@@ -60,7 +61,7 @@ GZIP = Codec(
     magics=(b"\x1f\x8b\x08",),
     levels=range(10),
     default_level=5,
-    compress=lambda data, level: zlib_ng.compress(data, level, -15),
+    compress=partial(_deflate, zlib_ng.Z_FINISH),
     decompressor=lambda: zlib_ng.decompressobj(31),
 )
 ZLIB = Codec(
@@ -75,7 +76,7 @@ ZLIB = Codec(
     ),
     levels=range(10),
     default_level=5,
-    compress=_deflate_unfinished,
+    compress=partial(_deflate, zlib_ng.Z_SYNC_FLUSH),
     decompressor=zlib_ng.decompressobj,
 )
 ZSTD = Codec(
