@@ -5,11 +5,16 @@ The worker runs in this process, so its CPU time counts. That of the Prism proce
 
 import sys
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import apache_beam as beam
 from apache_beam.io import tfrecordio
+from apache_beam.runners.worker.worker_pool_main import (
+    BeamFnExternalWorkerPoolServicer as WorkerPool,
+)
 
 import beam_tfrecord
 from benchmarks import workloads
@@ -28,10 +33,12 @@ def cases(folder: Path) -> Iterator[Case]:
     if not BINARY.exists():
         return
     small, medium = workloads.small(), workloads.medium()
-    yield _read("small", small, 2_000_000, folder)
-    yield _read("medium", medium, 500_000, folder)
-    yield _write("small", small, 2_000_000, folder, shards=0)
-    yield _write("medium, num_shards=4", medium, 200_000, folder, shards=4)
+    # For "localhost", gRPC picks a port on ::1. Prism calls 127.0.0.1, where it may be taken.
+    with mock.patch.object(WorkerPool, "start", partial(WorkerPool.start, host="127.0.0.1")):
+        yield _read("small", small, 2_000_000, folder)
+        yield _read("medium", medium, 500_000, folder)
+        yield _write("small", small, 2_000_000, folder, shards=0)
+        yield _write("medium, num_shards=4", medium, 200_000, folder, shards=4)
 
 
 def _read(name: str, records: list[bytes], count: int, folder: Path) -> Case:

@@ -18,14 +18,15 @@ from tests.integration.environments import ROOT, SAME_BEAM, Environment, call, c
 
 @pytest.fixture(scope="session", autouse=True)
 def settings():
-    """Keeps Beam's servers to loopback, and lets workers find this Python and these tests."""
+    """Keeps Beam's servers to 127.0.0.1, and lets workers find this Python and these tests."""
     listen = grpc._server._Server.add_insecure_port
+
+    def listen_on_loopback(server, address):
+        # For "localhost", gRPC picks a port on ::1. Prism calls 127.0.0.1, where it may be taken.
+        return listen(server, f"{stores.HOST}:{address.rpartition(':')[2]}")
+
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            grpc._server._Server,
-            "add_insecure_port",
-            lambda server, address: listen(server, address.replace("[::]", stores.HOST)),
-        )
+        patch.setattr(grpc._server._Server, "add_insecure_port", listen_on_loopback)
         patch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
         patch.setenv("PYTHONPATH", str(ROOT))
         yield patch
