@@ -11,6 +11,7 @@ import grpc._server
 import pytest
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.utils.subprocess_server import SubprocessServer
 
 from tests.integration import stores
 from tests.integration.environments import ROOT, SAME_BEAM, Environment, call, copy_source
@@ -81,7 +82,12 @@ def prism():
     assert binary.exists(), "`make test-integration` installs Prism"
     # Beam would otherwise keep the first location that it is given for every later pipeline.
     own_server = "--experiments=disable_prism_server_singleton"
-    return ["--runner=PrismRunner", f"--prism_location={binary}", own_server]
+    yield ["--runner=PrismRunner", f"--prism_location={binary}", own_server]
+    # Beam takes a second to stop each at exit, and xdist does not wait that long.
+    for server in SubprocessServer._cache._cache.values():
+        process, _ = server.obj
+        process.kill()
+        process.wait()
 
 
 @pytest.fixture(scope="session")
