@@ -20,7 +20,7 @@ _RECORD_BYTES = 825  # A medium record in its frame.
 
 # Does a job on a small input first, so that what loading costs is not counted as the job's.
 _PROBE = """
-import collections, itertools, logging, re, sys, time
+import collections, logging, re, resource, sys
 logging.disable(logging.WARNING)
 import apache_beam as beam
 from beam_tfrecord import ReadFromTFRecord, WriteToTFRecord
@@ -28,16 +28,17 @@ from beam_tfrecord.files.reading import read_blocks
 from beam_tfrecord.files.matching import match
 from benchmarks.harness import drain, run_pipeline
 
-def peak():
-    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
+def memory(name):
+    return int(re.search(name + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) / 1024
 
 def job(path):
     {job}
 
 job(sys.argv[1])
-before, start = peak(), time.process_time()
+before, start = memory("VmRSS"), resource.getrusage(0)
 job(sys.argv[2])
-print(time.process_time() - start, peak() - before)
+end = resource.getrusage(0)
+print(end.ru_utime - start.ru_utime, end.ru_stime - start.ru_stime, memory("VmHWM") - before)
 """
 _COPY = "run_pipeline(lambda p: p | ReadFromTFRecord(path) | WriteToTFRecord(path + '-out/', {}))"
 _JOBS = {
@@ -69,12 +70,12 @@ def _python(program: str, *arguments: str, **variables: str) -> list[float]:
 
 def _growth(name: str, job: str, tiny: str, usual: str, tenfold: str) -> list[str]:
     program = _PROBE.format(job=job)
-    seconds, memory = min(_python(program, tiny, usual) for _ in range(2))
-    more_seconds, more_memory = _python(program, tiny, tenfold)
+    runs = min(_python(program, tiny, usual) for _ in range(2)), _python(program, tiny, tenfold)
+    user, system, memory = zip(*runs, strict=True)
     sizes = " and ".join(f"{os.path.getsize(path) / 1e9:.2g} GB" for path in (usual, tenfold))
     measured = (
-        f"{seconds:.2f} s and {more_seconds:.2f} s ({more_seconds / seconds:.1f}x); "
-        f"{memory:.0f} MiB and {more_memory:.0f} MiB more memory"
+        f"user {user[0]:.2f} s and {user[1]:.2f} s ({user[1] / user[0]:.1f}x); "
+        f"system {system[0]:.2f} s and {system[1]:.2f} s; {memory[0]:.0f} and {memory[1]:.0f} MiB"
     )
     return [f"{name}, {sizes}", measured, "11x; 128 MiB"]
 
@@ -109,7 +110,7 @@ def measure_limits(folder: Path) -> Iterator[list[str]]:
     yield ["Size of medium as gzip, over that at Beam's level", f"{size:.3f}", "1.05"]
 
     for suffix, name in (("", "plain"), (".gz", "gzip")):
-        path = saved(folder / f"busy{suffix}", medium, 300_000)
+        path = saved(folder / f"busy{suffix}", medium, 200_000)
         one, two = _wall_seconds(path, 1), _wall_seconds(path, 2)
         measured = f"{two:.1f} s against {one:.1f} s ({two / one:.2f})"
         yield [f"One {name} file, busy work, two workers against one", measured, "0.6"]

@@ -212,3 +212,12 @@ def test_a_stored_file_of_format_1_opens_and_splits():
     path = CASES.parent / "formats" / "splittable-1.gz"
     batches = run(ReadFromTFRecordBatched(path, desired_bundle_size=10))
     assert sorted(batches) == [TEN[:4], TEN[4:8], TEN[8:]]
+
+
+def test_our_members_survive_a_cut_foreign_file_before_them():
+    foreign = gzip.compress(framed([b"lost" * 9]), mtime=0)
+    for cut in range(3, len(foreign)):
+        with in_memory(foreign[:cut] + our_gzip(BLOCKS)) as file:
+            found = contents(read_blocks(file))
+        assert found[-10:] == TEN
+        assert found != only_records(found)

@@ -38,8 +38,8 @@ DAMAGED = {
     "huge-length.tfrecord": (TruncatedError, "1099511627776", TEN, (200, 15)),
     "unfinished.gz": (TruncatedError, "gzip stream", TEN[:5], (100, 0)),
     "no-trailer.gz": (TruncatedError, "gzip stream", TEN, (200, 0)),
-    "cut.zst": (TruncatedError, "zstd stream", [], (0, 0)),
-    "cut.bz2": (TruncatedError, "bz2 stream", [], (0, 0)),
+    "cut.zst": (TruncatedError, "zstd stream", [], (0, 48)),
+    "cut.bz2": (TruncatedError, "bz2 stream", [], (0, 60)),
     "lfs-pointer.tfrecord": (DataLossError, "Git LFS pointer", [], (0, 128)),
     "table.csv": (DataLossError, "not a TFRecord file", [], (0, 8)),
 }

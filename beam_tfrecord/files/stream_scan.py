@@ -32,8 +32,9 @@ def scan_stream(source: FileSource, start: int, codec: Codec, mode: Mode) -> Ite
         return
     end = source.size
     if codec is codecs.GZIP and mode is not Mode.STRICT:
-        end = find_member(source, max(stream.at, start + 1))
-    lost = stream.produced - sound + end - stream.at
+        # Not from where the stream failed: one that is cut swallows what follows it first.
+        end = find_member(source, start + 1)
+    lost = stream.produced - sound if stream.produced else end - start
     yield Block(start, end, fault=Fault(sound, lost, stream.failure + INFLATED, stream.is_cut))
 
 
@@ -108,6 +109,6 @@ def _salvage(engine: Any, feed: memoryview, most: int) -> bytes:
     """Returns what a failed call had decompressed, which zlib throws away."""
     data = bytearray()
     with contextlib.suppress(*codecs.CORRUPT):
-        for at in range(len(feed)):
+        for at in range(len(feed) + 1):
             data += engine.decompress(feed[at : at + 1])
     return bytes(data[:most])
