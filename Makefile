@@ -4,7 +4,7 @@ INPUTS := pyproject.toml requirements.txt
 # $(call install,FOLDER,EXTRAS) makes a virtual environment that holds this checkout.
 define install
 	test -x $(1)/bin/uv || ($(PYTHON) -m venv $(1) && $(1)/bin/pip install --quiet uv)
-	$(1)/bin/uv pip install --quiet --python $(1) --editable ".$(2)"
+	$(1)/bin/uv pip install --quiet --compile-bytecode --python $(1) --editable ".$(2)"
 	touch $@
 endef
 
