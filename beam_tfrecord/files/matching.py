@@ -75,8 +75,10 @@ def match(patterns: Patterns, *, allow_empty: bool = False, limit: int | None = 
 def list_files(pattern: str, limit: int | None = None) -> list[File]:
     """Returns all that a glob matches, data or not."""
     ensure_options(pattern)
-    found = FileSystems.match([pattern], [limit])[0].metadata_list
-    return sorted(File(metadata.path, metadata.size_in_bytes) for metadata in found)
+    # Beam 2.70 finds nothing for a glob that does not start with a folder.
+    here = "" if FileSystems.get_scheme(pattern) or os.path.isabs(pattern) else "./"
+    found = FileSystems.match([here + pattern], [limit])[0].metadata_list
+    return sorted(File(item.path.removeprefix(here), item.size_in_bytes) for item in found)
 
 
 def _match_remote(texts: list[str], limit: int | None) -> list[list[File]]:

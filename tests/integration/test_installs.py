@@ -56,6 +56,8 @@ def test_every_requirement_at_its_lower_bound(wheel, scratch, tmp_path):
     assert (versions["apache-beam"], versions["protobuf"]) == ("2.70.0", "5.28.0")
     assert_converts(environment, tmp_path / "out")
     assert_passes_end_to_end(environment, tmp_path / "suite")
+    matching = "tests/test_finding_files.py"  # Beam's globs have changed between versions.
+    environment.run("python", "-m", "pytest", "-q", matching, cwd=tmp_path / "suite")
 
 
 def test_the_newest_python(wheel, scratch, tmp_path):
