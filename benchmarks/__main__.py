@@ -18,6 +18,7 @@ SUITES = [
     "records:codec_cases",
     "records:function_cases",
     "examples:cases",
+    "tables:cases",
     "events:cases",
     "commands:cases",
     "prism:cases",

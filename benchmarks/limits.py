@@ -7,13 +7,16 @@ import sys
 import time
 import zlib
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import apache_beam as beam
 
 from beam_tfrecord import ReadFromTFRecord
 from benchmarks import workloads
-from benchmarks.harness import run_pipeline
+from benchmarks.harness import measure, run_pipeline
+from benchmarks.records import reading, writing
+from benchmarks.report import duration
 from benchmarks.workloads import saved
 
 _RECORD_BYTES = 825  # A medium record in its frame.
@@ -105,6 +108,12 @@ def measure_limits(folder: Path) -> Iterator[list[str]]:
     yield ["First write and read of 10 records, cold", f"{cold[1]:.2f} s", "6 s"]
 
     medium = workloads.medium()
+    ten = saved(folder / "data" / "ten", medium, 10)
+    for case in (reading("reads", ten, 1), writing("writes", folder, medium, 10)):
+        result = measure(replace(case, records=1, ours_idle=None, peer_idle=None), rounds=3)
+        measured = f"{duration(result.ours_ns)}; with Beam's built-in, {duration(result.peer_ns)}"
+        yield [f"A whole pipeline that {case.job} 10 records, once loaded", measured, ""]
+
     plain, packed = (Path(saved(folder / name, medium, 50_000)) for name in ("size", "size.gz"))
     size = packed.stat().st_size / len(zlib.compress(plain.read_bytes()))
     yield ["Size of medium as gzip, over that at Beam's level", f"{size:.3f}", "1.05"]

@@ -7,6 +7,7 @@ import itertools
 import lzma
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -61,9 +62,7 @@ def writing(
 
     def work(transform: Any, count: int) -> Callable[[], None]:
         prefix = str(folder / "out" / "part")
-        return lambda: run_pipeline(
-            lambda p: _emit(p, values, count) | transform(prefix, **options)
-        )
+        return lambda: run_pipeline(lambda p: emit(p, values, count) | transform(prefix, **options))
 
     mine, theirs = ours.WriteToTFRecord, builtin.WriteToTFRecord
     works = work(mine, count), work(theirs, count)
@@ -73,7 +72,7 @@ def writing(
 _emitted: list[Sequence[Any]] = [()]  # Out of the pipeline's graph, so that it is never pickled.
 
 
-def _emit(pipeline: beam.Pipeline, values: Sequence[Any], count: int) -> beam.PCollection:
+def emit(pipeline: beam.Pipeline, values: Sequence[Any], count: int) -> beam.PCollection:
     _emitted[0] = values
     source = beam.FlatMap(_go_round, count).with_output_types(type(values[0]))
     return pipeline | beam.Impulse() | source
@@ -192,7 +191,7 @@ def write_cases(folder: Path) -> Iterator[Case]:
 
     def route(sink: fileio.FileSink) -> Callable[[], None]:
         return lambda: run_pipeline(
-            lambda p: _emit(p, small, 200_000) | fileio.WriteToFiles(f"{folder}/routed", sink=sink)
+            lambda p: emit(p, small, 200_000) | fileio.WriteToFiles(f"{folder}/routed", sink=sink)
         )
 
     peer = "a `FileSink` on the built-in's framing"
@@ -211,6 +210,7 @@ class _Sink(fileio.FileSink):
 
 
 def function_cases(folder: Path) -> Iterator[Case]:
+    import google_crc32c
     import tensorflow as tf
 
     def exhaust(make: Callable[[], Any]) -> Callable[[], object]:
@@ -237,5 +237,8 @@ def function_cases(folder: Path) -> Iterator[Case]:
             output=folder / "out",
         )
 
+    for name, records in (("small", workloads.small() * 10), ("large", workloads.large() * 10)):
+        works = [exhaust(partial(map, crc, records)) for crc in (ours.crc32c, google_crc32c.value)]
+        yield Case(f"`crc32c`, {name}", "`google-crc32c`", len(records), works[0], works[1])
     yield from cases("small", workloads.small() * 50, 8, 4096)
     yield from cases("large", workloads.large() * 20, 1, 16)
