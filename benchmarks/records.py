@@ -47,7 +47,7 @@ def reading(
     empty = saved(Path(path).parent.parent / "empty", [], 0)
     works = [drain(lambda: read(path)), drain(lambda: peer(peer_path or path))]
     idle = [drain(lambda: read(empty)), drain(lambda: peer(empty))]
-    return Case(job, peer_name, count, works[0], works[1], goal, *idle)
+    return Case(job, peer_name, count, works[0], works[1], goal, idle[0], idle[1])
 
 
 def writing(

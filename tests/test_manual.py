@@ -1,13 +1,16 @@
 """The manual's snippets run, and its links lead somewhere."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import apache_beam as beam
 import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from tests.support import OFFLINE
+from beam_tfrecord import read_records
+from tests.support import CASES, OFFLINE, TEN
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
@@ -18,8 +21,8 @@ def snippets(page):
 
 
 class OfflinePipeline(beam.Pipeline):
-    def __init__(self, runner=None, options=None):
-        super().__init__(runner, options or PipelineOptions(OFFLINE))
+    def __init__(self):
+        super().__init__(options=PipelineOptions(OFFLINE))
 
 
 @pytest.mark.parametrize("page", list(filter(snippets, PAGES)), ids=lambda page: page.name)
@@ -29,6 +32,13 @@ def test_snippets_run_in_order(page, tmp_path, monkeypatch):
     names = {"__name__": "__main__"}
     for snippet in snippets(page):
         exec(compile(snippet, page.name, "exec"), names)
+
+
+def test_the_template_snippet_copies_records(tmp_path):
+    program = snippets(ROOT / "docs" / "runners.md")[0] + "import sys; run(sys.argv[1:])"
+    paths = f"--source_files={CASES}/ten.zlib", f"--target_prefix={tmp_path}/out"
+    subprocess.run([sys.executable, "-c", program, *paths, *OFFLINE], check=True)
+    assert list(read_records(tmp_path)) == TEN
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,6 +4,8 @@ Parsing proves little: protobuf keeps a field that it does not know, or whose wi
 and reports success. This reports such fields, at any depth.
 """
 
+from typing import Any
+
 import numpy as np
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.descriptor import FieldDescriptor as Field
@@ -55,9 +57,9 @@ class Examiner:
         return evidence
 
 
-def _wire_types(field: Field) -> int:
+def _wire_types(field: Any) -> int:
     """Returns a bit for each wire type that the field may have. Repeated numbers may be packed."""
     # `is_repeated` came in protobuf 6, and `label` went in 7.
-    repeated = getattr(field, "is_repeated", None) or getattr(field, "label", 0) == 3
+    repeated = field.is_repeated if hasattr(field, "is_repeated") else field.label == 3
     packable = repeated and field.type != Field.TYPE_GROUP
     return 1 << _WIRE_TYPES.get(field.type, 0) | packable << _SIZED

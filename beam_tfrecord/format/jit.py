@@ -59,9 +59,3 @@ def load64(data: np.ndarray, at: int) -> Any:
 def store32(data: np.ndarray, at: int, value: int) -> None:
     for i in range(4):
         data[np.uint64(at + i)] = value >> 8 * i & 0xFF
-
-
-@inline
-def copy(source: np.ndarray, start: int, count: int, target: np.ndarray, at: int) -> None:
-    for i in range(count):
-        target[np.uint64(at + i)] = source[np.uint64(start + i)]
