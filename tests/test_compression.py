@@ -149,7 +149,7 @@ def test_the_wrong_codec_is_named(data, name, cause, tmp_path):
         list(read_records(saved(tmp_path / "f", data), compression_type=name))
 
 
-@pytest.mark.parametrize("records", [[], MANY], ids=["none", "many"])
+@pytest.mark.parametrize("records", [[], MANY, [b"a", b"long" * 300_000, b"z"]], ids=range(3))
 @pytest.mark.parametrize("suffix", DECOMPRESS)
 def test_what_we_write_is_ordinary(suffix, records, tmp_path):
     path = tmp_path / f"f{suffix}"

@@ -135,7 +135,7 @@ def test_any_message_class_can_be_read(tf, tmp_path):
     (table,) = run(ReadProtos(path, tf.train.Example))
     ((name, feature),) = table.to_pylist()[0]["features"]["feature"]
     assert (name, feature["int64_list"], feature["float_list"]) == ("a", {"value": [1, 2]}, None)
-    with pytest.raises(Exception, match="not a Event: it is another type"):
+    with pytest.raises(Exception, match="not an Event: it is another type"):
         run(ReadProtos(path, Event))
     with pytest.raises(TypeError, match="generated message class"):
         ReadProtos(path, example)
@@ -145,7 +145,7 @@ def test_new_fields_are_skipped_and_the_last_of_a_oneof_wins():
     joined = Event(file_version="v").SerializeToString() + Event(graph_def=b"g").SerializeToString()
     newer, group = b"\x10\x07\xf8\x07\x01", b"\xfb\x07\x08\x01\xfc\x07"
     rows, rejected = decode([joined, newer + group, newer[2:]], MessageDecoder(Event))
-    assert (bool(rows[0]["file_version"]), rows[0]["graph_def"]) == (False, b"g")
+    assert (rows[0]["file_version"], rows[0]["graph_def"]) == (None, b"g")
     assert (rows[1]["step"], rejected) == (7, [2])
 
 

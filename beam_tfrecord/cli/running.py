@@ -25,19 +25,25 @@ from beam_tfrecord.errors import Damage
 from beam_tfrecord.files import storage
 from beam_tfrecord.files.names import ShardNames
 from beam_tfrecord.files.reading import read_records
-from beam_tfrecord.transforms.local import local_options
 from beam_tfrecord.transforms.records import WriteToTFRecord
 from beam_tfrecord.transforms.splitting import NAMESPACE
 
+_LOCAL = (
+    "--runner=DirectRunner",
+    "--prism_location=/nonexistent/prism",  # Without Prism, the DirectRunner downloads nothing.
+    "--direct_running_mode=multi_processing",
+    "--direct_num_workers=0",  # One for each core.
+)
 _RAISED = re.compile(r"^(?:\w+\.)*\w*(?:Error|Exception|Invalid): (.+)", re.MULTILINE)
 _STEP = re.compile(r" \[while running '.*")
 
 
 def beam_options(flags: Sequence[str]) -> PipelineOptions:
     """Beam ignores a flag that it does not know. Only a portable runner can have a use for one."""
+    names_runner = any(flag.split("=")[0] == "--runner" for flag in flags)
     try:
         with contextlib.redirect_stderr(io.StringIO()) as usage:
-            options = local_options(flags)
+            options = PipelineOptions([*flags] if names_runner else [*_LOCAL, *flags])
             known = options.get_all_options()
             unknown = sorted(options.get_all_options(retain_unknown_options=True).keys() - known)
     except SystemExit:

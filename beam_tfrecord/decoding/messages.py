@@ -50,7 +50,8 @@ class MessageDecoder:
         return pa.Table.from_batches(batches, self.schema), sorted(rejections)
 
     def rejection(self, row: int, problem: str) -> Rejection:
-        return Rejection(row, f"not a {self._message_type.DESCRIPTOR.name}: {problem}")
+        name = self._message_type.DESCRIPTOR.name
+        return Rejection(row, f"not {'an' if name[0] in 'AEIO' else 'a'} {name}: {problem}")
 
     def _convert(
         self, values: pa.Array, rows: np.ndarray, rejections: list[Rejection]

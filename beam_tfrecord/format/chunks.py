@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from zlib_ng import zlib_ng
 
 from beam_tfrecord.format import frames, members
-from beam_tfrecord.format.codecs import GZIP, PLAIN, ZLIB, Codec
+from beam_tfrecord.format.codecs import GZIP, ZLIB, Codec
 
 _ZLIB_HEADER = b"\x78\x9c"
 _LAST_DEFLATE_BLOCK = b"\x03\x00"
@@ -40,16 +40,18 @@ class Packer:
         self._level = codec.default_level if level is None else level
 
     def pack(self, records: Sequence[bytes]) -> Chunk:
-        if self.codec is PLAIN:
-            parts = frames.frame_parts(records)
-            return Chunk(len(records), sum(map(len, parts)), 0, parts)
-        data = frames.join_frames(records)
-        checksum = 0
-        if self.codec is GZIP:
-            checksum = zlib_ng.crc32(data)
-        elif self.codec is ZLIB:
-            checksum = zlib_ng.adler32(data)
-        return Chunk(len(records), len(data), checksum, [self.codec.compress(data, self._level)])
+        parts = frames.frame_parts(records)
+        inflated_size, checksum = sum(map(len, parts)), int(self.codec is ZLIB)
+        if update := {GZIP: zlib_ng.crc32, ZLIB: zlib_ng.adler32}.get(self.codec):
+            for part in parts:
+                checksum = update(part, checksum)
+        if engine := self.codec.compressor(self._level):
+            parts = list(map(engine.compress, parts))
+            # zlib's one stream goes on in the next chunk.
+            parts.append(
+                engine.flush(zlib_ng.Z_SYNC_FLUSH) if self.codec is ZLIB else engine.flush()
+            )
+        return Chunk(len(records), inflated_size, checksum, parts)
 
 
 class Assembler:

@@ -5,7 +5,6 @@ import lzma
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from zlib_ng import zlib_ng
@@ -23,7 +22,7 @@ CORRUPT: tuple[Any, ...] = (zlib_ng.error, zstd.ZstdError, lzma.LZMAError, OSErr
 HEAD_BYTES = members.HEADER  # What `by_content` looks at.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Codec:
     name: str
     aliases: tuple[str, ...] = ()
@@ -31,8 +30,7 @@ class Codec:
     magics: tuple[bytes, ...] = ()
     levels: range = range(0)
     default_level: int = 0
-    # Compresses one block, so that blocks can be joined: see `chunks`.
-    compress: Callable[[Any, int], Any] = lambda data, level: data
+    compressor: Callable[[int], Any] = lambda level: None  # For one block: see `chunks`.
     decompressor: Callable[[], Any] = lambda: None
 
     def could_start(self, head: bytes) -> bool:
@@ -43,14 +41,13 @@ class Codec:
         return named, (self.name,)
 
 
-def _deflate(ending: int, data: Any, level: int) -> bytes:
-    deflater = zlib_ng.compressobj(level, wbits=-15, memLevel=9)
-    return deflater.compress(data) + deflater.flush(ending)
+def _deflater(level: int) -> Any:
+    return zlib_ng.compressobj(level, wbits=-15, memLevel=9)
 
 
-def _zstd_with_checksum(data: Any, level: int) -> bytes:
+def _zstd_with_checksum(level: int) -> Any:
     option = zstd.CompressionParameter
-    return zstd.compress(data, options={option.compression_level: level, option.checksum_flag: 1})
+    return zstd.ZstdCompressor(options={option.compression_level: level, option.checksum_flag: 1})
 
 
 PLAIN = Codec("uncompressed", aliases=("", "none"))
@@ -61,7 +58,7 @@ GZIP = Codec(
     magics=(b"\x1f\x8b\x08",),
     levels=range(10),
     default_level=5,
-    compress=partial(_deflate, zlib_ng.Z_FINISH),
+    compressor=_deflater,
     decompressor=lambda: zlib_ng.decompressobj(31),
 )
 ZLIB = Codec(
@@ -76,7 +73,7 @@ ZLIB = Codec(
     ),
     levels=range(10),
     default_level=5,
-    compress=partial(_deflate, zlib_ng.Z_SYNC_FLUSH),
+    compressor=_deflater,
     decompressor=zlib_ng.decompressobj,
 )
 ZSTD = Codec(
@@ -86,7 +83,7 @@ ZSTD = Codec(
     magics=(b"\x28\xb5\x2f\xfd", *(bytes([skip]) + b"\x2a\x4d\x18" for skip in range(0x50, 0x60))),
     levels=range(1, 23),
     default_level=3,
-    compress=_zstd_with_checksum,
+    compressor=_zstd_with_checksum,
     decompressor=zstd.ZstdDecompressor,
 )
 BZ2 = Codec(
@@ -96,7 +93,7 @@ BZ2 = Codec(
     magics=(b"BZh",),
     levels=range(1, 10),
     default_level=9,
-    compress=bz2.compress,
+    compressor=bz2.BZ2Compressor,
     decompressor=bz2.BZ2Decompressor,
 )
 XZ = Codec(
@@ -106,7 +103,7 @@ XZ = Codec(
     magics=(b"\xfd7zXZ\x00", b"\x5d\x00\x00"),
     levels=range(10),
     default_level=6,
-    compress=lambda data, level: lzma.compress(data, preset=level),
+    compressor=lambda level: lzma.LZMACompressor(preset=level),
     decompressor=lzma.LZMADecompressor,
 )
 _CODECS = (PLAIN, GZIP, ZLIB, ZSTD, BZ2, XZ)

@@ -70,7 +70,7 @@ def split_frames(data: np.ndarray, stop: int, *, check: bool = True) -> tuple[Re
         for row, start, end in _long_payloads(starts, ends):
             if masked_crc32c(view[start:end]) != _CHECKSUM.unpack_from(view, end)[0]:
                 return Records(data, starts[:row], ends[:row]), HEADER
-    return Records(data, starts, ends), wanted
+    return Records(data, starts, ends), int(wanted)
 
 
 def join_frames(records: Sequence[bytes]) -> bytearray:
