@@ -26,9 +26,7 @@ from beam_tfrecord.format.codecs import Codec
 
 WINDOW_BYTES = 4 << 20
 
-# A seek in an object store fetches 16 MiB, twice for each range, so those ranges are long.
-_REMOTE_RANGE_BYTES = 256 << 20
-_LOCAL_RANGE_BYTES = 128 << 20
+_RANGE_BYTES = 256 << 20  # A seek in an object store fetches 16 MiB, twice for each range.
 _CORES = os.cpu_count() or 1
 _SHORTEST_RANGE_BYTES = 1 << 20
 _MOST_RANGES = 1024  # For one file, by default. Runners split further as they see fit.
@@ -56,9 +54,9 @@ class Range:
 def default_range_bytes(file: File, dataset_bytes: int) -> int:
     """Chooses a range size. Local data is dealt evenly to the cores."""
     if FileSystems.get_scheme(file.path):
-        size = _REMOTE_RANGE_BYTES
+        size = _RANGE_BYTES
     else:
-        ranges = _CORES * (dataset_bytes // (_CORES * _LOCAL_RANGE_BYTES) + 1)
+        ranges = _CORES * (dataset_bytes // (_CORES * _RANGE_BYTES) + 1)
         size = max(math.ceil(dataset_bytes / ranges), _SHORTEST_RANGE_BYTES)
     return max(size, math.ceil(file.size / _MOST_RANGES))
 
