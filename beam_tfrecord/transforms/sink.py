@@ -26,7 +26,10 @@ _MOST_LINEAGE_FILES = 10
 
 @dataclass(frozen=True)
 class Sink:
-    """A step whose `folder` is None is part of a stream, and makes its own temporary folder."""
+    """A step whose `folder` is None is part of a stream, and makes its own temporary folder.
+
+    A commit never reads its `check`. Taking it as a side input is what makes the commit wait.
+    """
 
     prefix: Pattern
     template: str
