@@ -103,6 +103,10 @@ def lists_of(
 def offsets_buffer(offsets: np.ndarray, datatype: pa.DataType, is_large: bool) -> pa.Buffer:
     if is_large:
         return pa.py_buffer(offsets)
+    check_short_offsets(offsets, datatype)
+    return pa.py_buffer(offsets.astype(np.int32))
+
+
+def check_short_offsets(offsets: np.ndarray, datatype: pa.DataType) -> None:
     if offsets[-1] >= 2**31:
         raise ValueError(f"these records hold too much for {datatype}: use its large_ form")
-    return pa.py_buffer(offsets.astype(np.int32))

@@ -11,7 +11,7 @@ from beam_tfrecord._columnar.decoder import Rejection
 from beam_tfrecord._columnar.examples.kinds import Key
 from beam_tfrecord._columnar.examples.memory import allocate
 from beam_tfrecord._columnar.examples.names import Names, empty_names, keys_of, names_of
-from beam_tfrecord._columnar.examples.schema import checked_columns, keys_named, select
+from beam_tfrecord._columnar.examples.schema import SchemaKey, checked_columns, keys_named, select
 from beam_tfrecord._columnar.examples.survey import Kinds, Survey, Tally, commonest, default_schema
 from beam_tfrecord._columnar.examples.to_arrow import tape as t
 from beam_tfrecord._columnar.examples.to_arrow.check import check, extents_of, totals_of
@@ -51,9 +51,8 @@ class ExampleDecoder:
         self._names: Names | None = None
         self._mode = t.SKIP
         if schema is not None:
-            layout = Layout(select(schema, columns, sequences), sequences, inferred)
-            self._binding = Binding.of(layout, layout.keys)
-            self._names = names_of(layout.keys)
+            self._binding = _stated_binding(SchemaKey.of(schema), columns, sequences, inferred)
+            self._names = names_of(self._binding.layout.keys)
             self._mode = t.REFUSE if inferred and columns is None else t.SKIP
         elif columns is not None:
             self._names = names_of(keys_named(columns))
@@ -104,19 +103,27 @@ class ExampleDecoder:
             self._tape_length = length = 4 * length
 
     def _tables(self, tape: t.Tape, names: Names) -> tuple[Iterator[pa.Table], list[Rejection]]:
-        binding, totals = self._binding, None
+        binding = self._binding
         if binding is None:
             keys = tuple(keys_of(names))
-            totals = totals_of(tape, 2 * len(keys))
-            cells = _by_name(totals["cells"]).tolist()
+            cells = _by_name(totals_of(tape, 2 * len(keys))["cells"]).tolist()
             kinds = tuple([commonest(counts) if any(counts) else None for counts in cells])
             binding = _default_binding(
                 keys, kinds, self._columns, self._sequences, self._allow_absent
             )
-        check(tape, binding.rules)
+        totals, has_other_kinds = check(tape, binding.rules, binding.required)
+        builder = TableBuilder(binding, has_other_kinds)
         rejected = rejections(tape, names, binding.rules, self._sequences, self._inferred)
-        tables, misfits = TableBuilder(binding).tables(tape, None if rejected else totals)
+        tables, misfits = builder.tables(tape, None if rejected else totals)
         return tables, sorted(rejected + misfits)
+
+
+@functools.lru_cache(8)
+def _stated_binding(
+    key: SchemaKey, columns: tuple[str, ...] | None, sequences: bool, inferred: bool
+) -> Binding:
+    layout = Layout(select(key.schema, columns, sequences), sequences, inferred)
+    return Binding.of(layout, layout.keys)
 
 
 @functools.lru_cache(8)

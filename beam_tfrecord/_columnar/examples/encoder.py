@@ -7,7 +7,6 @@ made smaller, and how a bad row is found.
 
 import functools
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
@@ -25,6 +24,7 @@ from beam_tfrecord._columnar.examples.from_arrow.findings import Findings
 from beam_tfrecord._columnar.examples.from_arrow.flattening import Flattened, Plan
 from beam_tfrecord._columnar.examples.from_arrow.packing import RowPacker
 from beam_tfrecord._columnar.examples.from_arrow.widening import is_undecided
+from beam_tfrecord._columnar.examples.schema import SchemaKey
 
 
 class Refusal(NamedTuple):
@@ -154,25 +154,12 @@ def is_table(value: object) -> bool:
     return isinstance(value, pa.Table | pa.RecordBatch) or is_dataframe(value)
 
 
-@dataclass(frozen=True)
-class _SchemaKey:
-    """A schema as the key of a cache.
-
-    Its own hash is slow, and its own equality ignores the length of a fixed list of tensors.
-    """
-
-    serialized: bytes
-    schema: pa.Schema = field(compare=False)
-
-
 def _plan(schema: pa.Schema, sequences: bool, has_schema: bool = False) -> Plan:
-    if not isinstance(schema, pa.Schema):
-        raise TypeError(f"schema must be a pyarrow.Schema, not {type(schema).__name__}")
-    return _cached_plan(_SchemaKey(schema.serialize().to_pybytes(), schema), sequences, has_schema)
+    return _cached_plan(SchemaKey.of(schema), sequences, has_schema)
 
 
 @functools.lru_cache(4)
-def _cached_plan(key: _SchemaKey, sequences: bool, has_schema: bool) -> Plan:
+def _cached_plan(key: SchemaKey, sequences: bool, has_schema: bool) -> Plan:
     return Plan(key.schema, sequences, has_schema)
 
 

@@ -68,8 +68,9 @@ def load_word(data: np.ndarray, at: int, end: int) -> int:
         unwanted = wide(-256) << 8 * (count - 1)
         return load64(data, at) & ~unwanted
     word = wide(0)
-    for i in range(count):
-        word |= load8(data, at + i) << 8 * i
+    while count:  # Backwards, or the compiler would spend time and space on vectorizing it.
+        count -= 1
+        word = word << 8 | load8(data, at + count)
     return word
 
 

@@ -1,5 +1,6 @@
 """A schema's columns and feature lists, and choosing among them."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
@@ -14,10 +15,30 @@ from beam_tfrecord._columnar.examples.kinds import (
 FEATURE_LISTS = "feature_lists"  # The struct column that holds a SequenceExample's feature lists.
 
 
-def fields_of(schema: pa.Schema, sequences: bool) -> dict[Key, pa.Field]:
-    """Returns the field of each feature and of each feature list, in the schema's order."""
+@dataclasses.dataclass(frozen=True)
+class SchemaKey:
+    """A schema as the key of a cache.
+
+    Its own hash is slow, and its own equality ignores the length of a fixed list of tensors.
+    """
+
+    serialized: bytes
+    schema: pa.Schema = dataclasses.field(compare=False)
+
+    @classmethod
+    def of(cls, schema: pa.Schema) -> "SchemaKey":
+        _check_is_schema(schema)
+        return cls(schema.serialize().to_pybytes(), schema)
+
+
+def _check_is_schema(schema: object) -> None:
     if not isinstance(schema, pa.Schema):
         raise TypeError(f"schema must be a pyarrow.Schema, not {type(schema).__name__}")
+
+
+def fields_of(schema: pa.Schema, sequences: bool) -> dict[Key, pa.Field]:
+    """Returns the field of each feature and of each feature list, in the schema's order."""
+    _check_is_schema(schema)
     fields: dict[Key, pa.Field] = {}
     for column in schema:
         is_list = holds_feature_lists(column, sequences)

@@ -5,14 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from beam_tfrecord._columnar.buffers import offsets_buffer
-from beam_tfrecord._columnar.examples.arrow_types import LISTS, TIMES
-from beam_tfrecord._columnar.examples.kinds import BYTES, FLOAT, UNSET, VALUE_TYPES
+from beam_tfrecord._columnar.buffers import check_short_offsets
+from beam_tfrecord._columnar.examples.arrow_types import TIMES
+from beam_tfrecord._columnar.examples.kinds import BYTES, UNSET, VALUE_TYPES
+from beam_tfrecord._columnar.examples.to_arrow import fill as f
+from beam_tfrecord._columnar.examples.to_arrow import ipc
 from beam_tfrecord._columnar.examples.to_arrow import tape as t
-from beam_tfrecord._columnar.examples.to_arrow.fill import ABSENT, PLACE, fill, lay_out
-
-_from_buffers = pa.Array.from_buffers
-_SHORT_OFFSETS = {pa.binary().id, pa.string().id, pa.list_(pa.null()).id}
+from beam_tfrecord._columnar.examples.to_arrow.plain_columns import Change, Recipe
 
 
 class Cells(NamedTuple):
@@ -24,76 +23,63 @@ class Cells(NamedTuple):
 
 
 class Arrays:
-    """The good rows of a checked tape, from which an array can be had for each node."""
+    """The good rows of a checked tape, as a batch of plain columns and as other nodes' cells."""
 
-    def __init__(self, tape: t.Tape, rules: np.ndarray, totals: np.ndarray) -> None:
+    def __init__(
+        self, tape: t.Tape, rules: np.ndarray, totals: np.ndarray, header_bytes: int = 0
+    ) -> None:
+        """`header_bytes` is that of the recipe which `batch` will be given."""
         self.rows = len(tape.rows) - int(np.count_nonzero(tape.rows["status"]))
-        self._places = places = np.zeros(len(rules), PLACE)
-        words = lay_out.sized(16 * len(rules))(rules, totals, self.rows, places)
-        self._buffer = pa.allocate_buffer(8 * words)
-        self._words = np.frombuffer(self._buffer, np.int64)
-        out = self._words.view(np.uint8)
-        fill.sized(tape.steps + words // 16)(tape, rules, places, self._words, out)
-        self._kinds = rules["kind"].tolist()
+        self._rules = rules
+        self._places = places = np.zeros(len(rules), f.PLACE)
+        self._arrays = np.zeros((len(rules), f.ARRAYS, 2), np.int64)
+        self._buffers = np.zeros((len(rules), f.BUFFERS, 2), np.int64)
+        used, zeros = f.lay_out.sized(16 * len(rules))(
+            rules, totals, self.rows, places, self._arrays, self._buffers
+        )
+        self._message = pa.allocate_buffer(header_bytes + 8 * (used + zeros))
+        self._body = self._message.slice(header_bytes)
+        words = np.frombuffer(self._message, np.int64)[header_bytes // 8 :]
+        words[used:] = 0
+        self._bytes = words.view(np.uint8)
+        f.fill.sized(tape.steps + used // 16)(tape, rules, places, words, self._bytes)
 
-    def are_absent(self, nodes: np.ndarray) -> np.ndarray:
-        return self._places["validity"][nodes] == ABSENT
-
-    def build(self, node: int, datatype: pa.DataType) -> pa.Array:
-        """Returns a node as the type that its rule was made from, with no copy if it can."""
-        validity, offsets, values, text, slots, nulls, _, _, count, size = self._places.item(node)
-        if validity == ABSENT:
-            return pa.nulls(slots, datatype)
-        kind = self._kinds[node]
-        bits = self._buffer.slice(8 * validity, 8 * (offsets - validity)) if nulls else None
-        if not isinstance(datatype, LISTS):
-            return self._values(datatype, kind, values, count, text, size, bits, nulls)
-        if kind == t.STEPS:
-            items = self.build(node + 1, datatype.value_type)
-        else:
-            items = self._values(datatype.value_type, kind, values, count, text, size, None, 0)
-        buffers = [bits] if offsets == values else [bits, self._offsets(datatype, offsets, slots)]
-        return _from_buffers(datatype, slots, buffers, nulls, 0, [items])
+    def batch(self, recipe: Recipe, nodes: np.ndarray) -> pa.RecordBatch:
+        """`nodes` has the first node of each key. It can be called once."""
+        array_rows, buffer_rows = recipe.rows(nodes)
+        arrays = self._arrays.reshape(-1, 2).take(array_rows, axis=0)
+        buffers = self._buffers.reshape(-1, 2).take(buffer_rows, axis=0)
+        if len(recipe.changed):
+            owners = buffer_rows[recipe.changed] // f.BUFFERS
+            present = recipe.changed[self._places["validity"][owners] != f.ABSENT]
+            for at, (start, size) in zip(present.tolist(), buffers[present].tolist(), strict=True):
+                self._rewrite(start, size, recipe.changes[at])
+            buffers[recipe.changed, 1] = np.ceil(buffers[recipe.changed, 1] * recipe.size_ratios)
+        return ipc.read_batch(self._message, recipe.schema, self.rows, arrays, buffers)
 
     def cells(self, node: int) -> Cells:
         """Returns a node whose rule fixes no length."""
-        validity, offsets, values, text, slots, _, _, _, count, size = self._places.item(node)
-        kind = self._kinds[node]
-        datatype = VALUE_TYPES.get(kind, pa.null())
-        if validity == ABSENT:
-            return Cells(
-                np.zeros(slots, np.bool_), np.zeros(slots, np.int64), pa.nulls(0, datatype)
-            )
-        bits = self._words[validity:offsets].view(np.uint8)
+        (slots, _), (count, _) = self._arrays[node].tolist()
+        validity, offsets, values, text = (
+            self._body.slice(start, size) for start, size in self._buffers[node].tolist()
+        )
+        bits = np.frombuffer(validity, np.uint8)
         present = np.unpackbits(bits, count=slots, bitorder="little").view(np.bool_)
-        counts = np.diff(self._words[offsets:values])
-        return Cells(present, counts, self._values(datatype, kind, values, count, text, size))
+        counts = np.diff(np.frombuffer(offsets, np.int64))
+        kind = int(self._rules["kind"][node])
+        if kind == UNSET or kind not in VALUE_TYPES:
+            return Cells(present, counts, pa.nulls(0))
+        buffers = [None, values, text] if kind == BYTES else [None, values]
+        return Cells(present, counts, pa.Array.from_buffers(VALUE_TYPES[kind], count, buffers, 0))
 
-    def _values(
-        self,
-        datatype: pa.DataType,
-        kind: int,
-        at: int,
-        count: int,
-        text: int,
-        text_size: int,
-        bits: pa.Buffer | None = None,
-        nulls: int = 0,
-    ) -> pa.Array:
-        if kind == BYTES:
-            offsets = self._offsets(datatype, at, count)
-            buffers = [bits, offsets, self._buffer.slice(8 * text, text_size)]
-            return _from_buffers(datatype, count, buffers, nulls)
-        if kind in (UNSET, t.STEPS):
-            return pa.nulls(0)
-        numbers = self._buffer.slice(8 * at, count * (4 if kind == FLOAT else 8))
-        array = _from_buffers(VALUE_TYPES[kind], count, [bits, numbers], nulls)
-        return array if datatype.id == VALUE_TYPES[kind].id else cast_numbers(array, datatype)
-
-    def _offsets(self, datatype: pa.DataType, at: int, count: int) -> pa.Buffer:
-        if datatype.id not in _SHORT_OFFSETS:
-            return self._buffer.slice(8 * at, 8 * count + 8)
-        return offsets_buffer(self._words[at : at + count + 1], datatype, is_large=False)
+    def _rewrite(self, start: int, size: int, change: Change) -> None:
+        numbers: np.ndarray = self._bytes[start : start + size].view(change.written)
+        if change.offsets_of is not None:
+            check_short_offsets(numbers, change.offsets_of)
+        numbers = numbers.astype(change.wanted)
+        if change.wanted is np.bool_:
+            numbers = np.packbits(numbers, bitorder="little")
+        self._bytes[start : start + numbers.nbytes] = numbers.view(np.uint8)
 
 
 def cast_numbers(numbers: pa.Array, datatype: pa.DataType) -> pa.Array:

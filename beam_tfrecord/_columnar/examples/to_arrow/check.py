@@ -24,10 +24,15 @@ def _add_up(tape: t.Tape, totals: np.ndarray) -> None:
         for index in range(record.first_cell, record.end_cell):
             cell = item(tape.cells, index)
             if cell.node != t.NO_NODE:
-                total = totals[np.uint64(cell.node), np.uint64(cell.kind)]
-                total.cells += 1
-                total.values += cell.count
-                total.byte_count += cell.byte_count
+                _add(cell, totals)
+
+
+@inline
+def _add(cell: np.record, totals: np.ndarray) -> None:
+    total = totals[np.uint64(cell.node), np.uint64(cell.kind)]
+    total.cells += 1
+    total.values += cell.count
+    total.byte_count += cell.byte_count
 
 
 def extents_of(tape: t.Tape, totals: np.ndarray) -> np.ndarray:
@@ -63,12 +68,16 @@ def _stretch(tape: t.Tape, extents: np.ndarray) -> None:
                 extent.has_binary = 1
 
 
-def check(tape: t.Tape, rules: np.ndarray) -> None:
-    """Marks each row that breaks a rule with a status, the node, and what was found there."""
-    (required,) = rules["required"][::2].nonzero()
+def check(tape: t.Tape, rules: np.ndarray, required: np.ndarray) -> tuple[np.ndarray, bool]:
+    """Marks each row that breaks a rule with a status, the node, and what was found there.
+
+    `required` has the numbers of the names that every row needs. Returns `totals_of` the
+    tape, which hold only if it marks no row, and whether a cell's kind differs from its rule's.
+    """
     last_rows = np.empty(len(rules), np.int64)
     steps = tape.steps + len(required) * len(tape.rows)
-    _check_rows.sized(steps)(tape, rules, required, last_rows)
+    totals = np.zeros((len(rules), t.KINDS), t.TOTAL)
+    return totals, _check_rows.sized(steps)(tape, rules, required, last_rows, totals)
 
 
 @inline
@@ -104,9 +113,10 @@ def _check_cell(tape: t.Tape, cell: np.record, rule: np.record) -> int:
 
 @kernel
 def _check_rows(
-    tape: t.Tape, rules: np.ndarray, required: np.ndarray, last_rows: np.ndarray
-) -> None:
-    """`last_rows` is for the last row in which each node had a cell. `required` are names."""
+    tape: t.Tape, rules: np.ndarray, required: np.ndarray, last_rows: np.ndarray, totals: np.ndarray
+) -> bool:
+    """`last_rows` is for the last row in which each node had a cell."""
+    has_other_kinds = False
     for node in range(len(last_rows)):
         last_rows[node] = -1
     for row in range(len(tape.rows)):
@@ -117,12 +127,16 @@ def _check_rows(
             cell = item(tape.cells, index)
             if cell.node == t.NO_NODE:
                 continue
-            status = _check_cell(tape, cell, item(rules, cell.node))
+            rule = item(rules, cell.node)
+            has_other_kinds |= cell.kind != rule.kind
+            status = _check_cell(tape, cell, rule)
             if status:
                 record.status, record.node = status, cell.node
                 record.found = cell.kind if status == t.WRONG_KIND else cell.count
                 break
             put(last_rows, cell.node, row)
+            _add(cell, totals)
         for number in required:
             if not record.status and last_rows[2 * number] != row:
                 record.status, record.node = t.MISSING, 2 * number
+    return has_other_kinds

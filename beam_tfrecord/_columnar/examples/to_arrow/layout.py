@@ -9,15 +9,15 @@ import pyarrow as pa
 
 from beam_tfrecord._columnar.buffers import structs_of
 from beam_tfrecord._columnar.decoder import Rejection
-from beam_tfrecord._columnar.examples.arrow_types import FLOATS, INTEGERS, TIMES
 from beam_tfrecord._columnar.examples.kinds import BYTES, INT64, Key
-from beam_tfrecord._columnar.examples.mapping import Tree, trees_of
+from beam_tfrecord._columnar.examples.mapping import trees_of
 from beam_tfrecord._columnar.examples.schema import holds_feature_lists
 from beam_tfrecord._columnar.examples.to_arrow import tape as t
 from beam_tfrecord._columnar.examples.to_arrow.arrays import Arrays, Cells
 from beam_tfrecord._columnar.examples.to_arrow.check import totals_of
 from beam_tfrecord._columnar.examples.to_arrow.misfits import Crowded, Misfit
 from beam_tfrecord._columnar.examples.to_arrow.nesting import column_of
+from beam_tfrecord._columnar.examples.to_arrow.plain_columns import Recipe, is_plain
 from beam_tfrecord._columnar.examples.to_arrow.rules import RULE, rules_of
 
 # A table has a slot for every row of every column, however few features a record has. Tables are
@@ -25,22 +25,6 @@ from beam_tfrecord._columnar.examples.to_arrow.rules import RULE, rules_of
 MAX_BATCH_SLOTS = 1 << 22
 
 _STAND_INS = INT64, BYTES  # The kinds that a rule may take in place of its own.
-_PLAIN_STRINGS = pa.binary(), pa.large_binary(), pa.string(), pa.large_string()
-_PLAIN_VALUES = (INTEGERS | TIMES | FLOATS) - {pa.float16().id} | {
-    datatype.id for datatype in (pa.null(), *_PLAIN_STRINGS)
-}
-
-
-def _is_plain(tree: Tree) -> bool:
-    """Returns whether `fill` lays a column out just as its type needs."""
-    datatype = tree.field.type
-    if tree.is_list:
-        if type(datatype) not in (pa.ListType, pa.LargeListType):
-            return False
-        datatype = datatype.value_type
-    if type(datatype) in (pa.ListType, pa.LargeListType, pa.FixedSizeListType):
-        datatype = datatype.value_type
-    return datatype.id in _PLAIN_VALUES
 
 
 class Layout:
@@ -60,27 +44,32 @@ class Layout:
         key_counts = np.array(list(map(len, keys)), np.int64)
         self.first_keys = key_counts.cumsum() - key_counts  # Of each tree.
         self.tree_of_key = np.arange(len(keys)).repeat(key_counts)
-        self.types = [tree.field.type for tree in self.trees]
-        # Hashing a type is slow, so each tree has the number of the first that has the same.
-        firsts: dict[pa.DataType, int] = {}
-        self.type_numbers = [firsts.setdefault(d, n) for n, d in enumerate(self.types)]
-        self.is_nested = np.array([not _is_plain(tree) for tree in self.trees], np.bool_)
-        self.has_stand_ins = bool(self.rules["other_kinds"].any())
+        self.is_nested = np.array([not is_plain(tree) for tree in self.trees], np.bool_)
+        self._usual_recipe = self._new_recipe(self.is_nested)
         self._lists = [column for column in schema if holds_feature_lists(column, sequences)]
         slots = int(np.maximum(self.rules["length"][:, 0], 1).sum())
         self.batch_rows = max(MAX_BATCH_SLOTS // max(slots, 1), 1)
 
-    def table(self, built: list[pa.Array], rows: int) -> pa.Table:
-        """Makes a table of an array for each tree."""
+    def recipe(self, is_nested: np.ndarray) -> Recipe:
+        """Returns the recipe for the trees that are not nested this time."""
+        is_usual = is_nested.tobytes() == self.is_nested.tobytes()
+        return self._usual_recipe if is_usual else self._new_recipe(is_nested)
+
+    def _new_recipe(self, is_nested: np.ndarray) -> Recipe:
+        trees = list(compress(self.trees, (~is_nested).tolist()))
+        return Recipe(trees, self.first_keys[~is_nested].tolist(), self.schema.metadata)
+
+    def table(self, plain: pa.RecordBatch, nested: dict[int, pa.Array]) -> pa.Table:
+        """Joins the plain columns and the nested ones, which come by the numbers of their trees."""
+        if not nested and not self._lists:
+            return pa.Table.from_batches([plain])
+        columns = iter(plain.columns)
+        built = [nested[at] if at in nested else next(columns) for at in range(len(self.trees))]
         for column in self._lists:
             at = self.schema.get_field_index(column.name)
             span = slice(at, at + column.type.num_fields)
-            built[span] = [structs_of(column.type, rows, built[span])]
-        if built:
-            return pa.Table.from_arrays(built, schema=self.schema)
-        # Only a table that has lost its columns can have rows and no column.
-        spare = pa.Table.from_arrays([pa.nulls(rows)], [""], metadata=self.schema.metadata)
-        return spare.select([])
+            built[span] = [structs_of(column.type, len(plain), built[span])]
+        return pa.Table.from_arrays(built, schema=self.schema)
 
 
 class Binding(NamedTuple):
@@ -89,6 +78,7 @@ class Binding(NamedTuple):
     layout: Layout
     rules: np.ndarray  # By node.
     nodes: np.ndarray  # The first node of each of the layout's keys.
+    required: np.ndarray  # The numbers of the names that every row needs.
 
     @classmethod
     def of(cls, layout: Layout, keys: Sequence[Key]) -> "Binding":
@@ -97,14 +87,15 @@ class Binding(NamedTuple):
         numbers = np.array([number_of[key] for key in layout.keys], np.int64)
         rules = np.zeros((len(keys), 2), RULE)
         rules[numbers] = layout.rules
-        return cls(layout, rules.ravel(), 2 * numbers)
+        return cls(layout, rules.ravel(), 2 * numbers, np.flatnonzero(rules["required"][:, 0]))
 
 
 class TableBuilder:
     """Builds the good rows of one tape."""
 
-    def __init__(self, binding: Binding) -> None:
-        self._layout, self._rules, self._nodes = binding
+    def __init__(self, binding: Binding, has_other_kinds: bool) -> None:
+        self._layout, self._rules, self._nodes, _ = binding
+        self._has_other_kinds = has_other_kinds
         self._misfits: list[Rejection] = []
 
     def tables(
@@ -160,7 +151,7 @@ class TableBuilder:
     def _nested_trees(self, totals: np.ndarray) -> np.ndarray:
         """Returns whether each tree must go through `nesting`."""
         layout = self._layout
-        if not layout.has_stand_ins:
+        if not self._has_other_kinds:
             return layout.is_nested
         has_integers = self._stand_ins(totals, INT64)  # Other stand-ins are for tensors alone.
         first_nodes = self._nodes[layout.first_keys]
@@ -171,14 +162,15 @@ class TableBuilder:
         if totals is None:
             totals = totals_of(tape, len(self._rules))
         is_nested = self._nested_trees(totals)
+        recipe = layout.recipe(is_nested)
         if not np.count_nonzero(is_nested):
-            arrays = Arrays(tape, self._rules, totals)
-            return layout.table(self._plain_columns(arrays, is_nested), arrays.rows)
+            arrays = Arrays(tape, self._rules, totals, recipe.header_bytes)
+            return layout.table(arrays.batch(recipe, self._nodes), {})
 
         rules = self._rules.copy()
         nested_nodes = self._nodes[is_nested[layout.tree_of_key]]
         rules["length"][nested_nodes] = rules["length"][nested_nodes + 1] = t.ANY_COUNT
-        arrays = Arrays(tape, rules, totals)
+        arrays = Arrays(tape, rules, totals, recipe.header_bytes)
         stand_ins = {}
         for kind in _STAND_INS:
             has_kind = self._stand_ins(totals, kind)
@@ -197,20 +189,6 @@ class TableBuilder:
                 parts = {kind: cells for kind, cells in parts.items() if cells.present.any()}
             return parts
 
-        built = self._plain_columns(arrays, is_nested)
-        for number in np.flatnonzero(is_nested).tolist():
-            built[number] = column_of(layout.trees[number], cells_of)
-        return layout.table(built, arrays.rows)
-
-    def _plain_columns(self, arrays: Arrays, is_nested: np.ndarray) -> list[pa.Array]:
-        """Leaves the nested ones null. Those that are null share arrays, and so cost little."""
-        layout = self._layout
-        nodes = self._nodes[layout.first_keys]
-        is_null = is_nested | arrays.are_absent(nodes)
-        null_types = set(compress(layout.type_numbers, is_null.tolist()))
-        nulls = {number: pa.nulls(arrays.rows, layout.types[number]) for number in null_types}
-        built = list(map(nulls.get, layout.type_numbers))
-        (present,) = (~is_null).nonzero()
-        for number, node in zip(present.tolist(), nodes[present].tolist(), strict=True):
-            built[number] = arrays.build(node, layout.types[number])
-        return built
+        numbers = np.flatnonzero(is_nested).tolist()
+        nested = {number: column_of(layout.trees[number], cells_of) for number in numbers}
+        return layout.table(arrays.batch(recipe, self._nodes), nested)

@@ -34,13 +34,16 @@ from beam_tfrecord._columnar.wire import (
     read_varint,
 )
 from beam_tfrecord._format.jit import inline, kernel, subroutine
-from beam_tfrecord._format.primitives import load8
+from beam_tfrecord._format.primitives import load8, load32, load64
 from beam_tfrecord._format.records import MAX_RECORD_BYTES
 
 MAX_GROUP_DEPTH = 32
 # A tag is a field's number, and then three bits for its wire type.
 _FIRST, _SECOND = 1 << 3 | SIZED, 2 << 3 | SIZED
 _BROKEN = 0  # No field has this tag.
+_SHORT_ENTRY = 11  # The fewest bytes of an entry with a value.
+_TOP_BITS = ~0x7F7F7F7F7F7F7F7F
+_ONE_VARINT = 0x0080808080808080  # The top bits of a word that a long varint ends.
 
 
 @subroutine
@@ -215,6 +218,49 @@ def _parse_entry(
 
 
 @inline
+def _parse_short_entries(
+    tape: t.Tape, names: Names, at: int, end: int, row: int, run: int
+) -> tuple[int, int]:
+    """A shortcut for what most records are made of. Returns where it stopped, and the runs.
+
+    It takes entries that have a known name, one short run of values, and nothing else:
+
+        0A size   0A size name   12 size   kind size   0A size values
+    """
+    data, record = tape.data, item(tape.rows, row)
+    first_cell, head = record.first_cell, record.end_cell
+    while at + _SHORT_ENTRY <= end and head < len(tape.cells) and run < len(tape.runs):
+        opening = load32(data, at)
+        name_end, stop = at + 4 + (opening >> 24), at + 2 + (opening >> 8 & 0xFF)
+        start = name_end + 6
+        size = stop - start
+        if opening & 0x80FF80FF != 0x000A000A or size < 1 or stop > end:
+            break
+        layers = load64(data, name_end - 2) >> 16 & 0xFFFFFFFFFFFF
+        kind = layers >> 19 & 3
+        # Each of the three layers is two bytes longer than the one inside it.
+        if layers != 0x000A02020412 + size * 0x010001000100 + (kind << 19) or kind == UNSET:
+            break
+        # Of integers, it takes one varint. Nothing here branches on the kind, which varies.
+        surprises = (load64(data, stop - 8) ^ _ONE_VARINT) & _TOP_BITS
+        is_one_varint = (size <= 8) & (surprises >> (-8 * size & 63) == 0)
+        if (kind == INT64) & (not is_one_varint) | (kind == FLOAT) & (size & 3 != 0):
+            break
+        number, _ = find(names, data, at + 4, name_end, wide(0))
+        if number == NO_NAME or item(names.entries, number).last_cell >= first_cell:
+            break
+        item(names.entries, number).last_cell = head
+        _open_cell(tape, head, 2 * number, kind, run)
+        cell, span = item(tape.cells, head), item(tape.runs, run)
+        cell.count = 1 + ((size >> 2) - 1) * (kind == FLOAT)
+        cell.byte_count, cell.end_run = size, run + 1
+        span.start, span.end = start, stop
+        at, head, run = stop, head + 1, run + 1
+    record.end_cell = head
+    return at, run
+
+
+@inline
 def _parse_record(
     tape: t.Tape, names: Names, mode: int, at: int, end: int, sequences: bool, row: int, run: int
 ) -> int:
@@ -234,6 +280,11 @@ def _parse_record(
         if is_list and not sequences and inner < at:
             return t.HAS_SEQUENCES
         while inner < at:
+            if not is_list:
+                reached, run = _parse_short_entries(tape, names, inner, at, row, run)
+                has_entries, inner = has_entries or reached > inner, reached
+                if inner == at:
+                    break
             tag, start, inner = _field(tape.data, inner, at)
             if tag == _FIRST:
                 run = _parse_entry(tape, names, mode, start, inner, is_list, row, run)

@@ -23,6 +23,7 @@ class Rule(NamedTuple):
     narrow: bool = False  # Whether each value must lie from `low` to `high`.
     low: int = 0
     high: int = 0
+    doubles: bool = False  # Whether floats need room to become float64.
 
 
 RULE = record_type(**dict.fromkeys(Rule._fields, "i8"))  # The same, for kernels.
@@ -65,7 +66,8 @@ def _values_rule(leaf: Leaf, exact_kinds: bool) -> Rule:
     is_text = leaf.value_type.id in TEXTS or pa.types.is_decimal(leaf.value_type)
     limits = _limits(leaf.value_type) if leaf.kind == INT64 else None
     if limits is None:
-        return Rule(leaf.kind, length, False, other_kinds, is_text)
+        doubles = pa.types.is_float64(leaf.value_type)
+        return Rule(leaf.kind, length, False, other_kinds, is_text, doubles=doubles)
     return Rule(INT64, length, False, other_kinds, False, True, *limits)
 
 
