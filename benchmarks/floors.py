@@ -1,14 +1,12 @@
 """The least work that a job can take, with no pipeline around it."""
 
+import array
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from beam_tfrecord import crc32c, read_records
-from beam_tfrecord._dataset.span_kernel import read_spans
 from beam_tfrecord._format import codecs, deflate
 from benchmarks import digests, sides, workloads
 from benchmarks.cases import Side
@@ -34,31 +32,19 @@ def bare_reads(
     return read
 
 
-def kernel_reads(
-    path: str,
-    records: Sequence[bytes],
-    groups: Sequence[Sequence[int]],
-    summarize: Callable[[Iterable[list[bytes]]], object],
-) -> Side:
-    """Copies each group's payloads into one buffer. It checks nothing, and makes no `bytes`."""
-    starts = np.array(workloads.frame_starts(records)) + workloads.HEADER_BYTES
-    sizes = np.array(list(map(len, records)))
-    spans = [(starts[group], starts[group] + sizes[group]) for group in map(np.array, groups)]
+def bare_lookup(path: str, records: Sequence[bytes]) -> Callable[[int], bytes]:
+    """Finds a frame in an index of one open file, reads it, sums it and cuts the payload out."""
+    starts = array.array("q", [*workloads.frame_starts(records), os.stat(path).st_size])
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOATIME)  # It closes with the suite's process.
+    pread, payload = os.pread, slice(workloads.HEADER_BYTES, -4)
 
-    def read() -> Iterator[np.ndarray]:
-        with open(path, "rb", buffering=0) as file:
-            for first, last in spans:
-                buffer = np.empty((last - first).sum(), np.uint8)
-                read_spans(file.fileno(), first, last, buffer)
-                yield buffer
+    def read(number: int) -> bytes:
+        start = starts[number]
+        frame = pread(descriptor, starts[number + 1] - start, start)
+        crc32c(frame)
+        return frame[payload]
 
-    def cut_apart(buffers: Iterable[np.ndarray]) -> object:
-        return summarize(
-            [part.tobytes() for part in np.split(buffer, (last - first).cumsum()[:-1])]
-            for buffer, (first, last) in zip(buffers, spans, strict=True)
-        )
-
-    return sides.stream(read, cut_apart)
+    return read
 
 
 def bare_writes(records: Sequence[bytes], folder: Path) -> Side:

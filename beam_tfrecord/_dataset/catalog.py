@@ -6,9 +6,12 @@ is row 1 of the third file.
 """
 
 import itertools
+import math
+import sys
 from bisect import bisect
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,8 +24,9 @@ from beam_tfrecord._dataset.file_index import (
     for_each,
     runs_of,
 )
-from beam_tfrecord._dataset.frame_index import FrameIndex
+from beam_tfrecord._dataset.frame_index import FEW_ROWS, LONG_RECORD, FrameIndex
 from beam_tfrecord._format.codecs import PLAIN
+from beam_tfrecord._format.records import Records
 from beam_tfrecord._reading.block import Block, Mode
 from beam_tfrecord._reading.chunk_scan import list_chunks
 from beam_tfrecord._reading.counts import Tally, count_fault
@@ -33,6 +37,10 @@ from beam_tfrecord._storage.store import THREADS, File
 from beam_tfrecord._storage.stores import store_for
 from beam_tfrecord.errors import DataLossError
 
+if TYPE_CHECKING:  # It loads Arrow and Numba, which a few reads do without.
+    from beam_tfrecord._dataset.mapped_frames import MappedFrames
+
+_READS_BEFORE_MAPS = 10_000  # Loading the maps' kernels takes longer than these reads.
 _LOCKS = 64  # Files share these, since one each would weigh more than a small file's index.
 
 
@@ -41,27 +49,82 @@ class Catalog:
         self.files = files
         self._indexes: list[FileIndex | None] = [None] * len(files)
         self._firsts = [0]  # The number of each counted file's first record, and then their total.
+        self._reached = 0  # No greater than the last of those, and quicker to get.
         self._all_firsts: np.ndarray | None = None  # The same, once every file is counted.
         self._locks = [ProcessLock() for _ in range(_LOCKS)]
         self._recent = Recent()
         self._is_remote = any(store_for(file.path).is_remote for file in files)
+        self.maps: MappedFrames | None = None  # A caller that reads one record tries these first.
+        self._reads_before_maps = math.inf if self._is_remote else _READS_BEFORE_MAPS
 
     @property
     def count(self) -> int:
         return int(self._counted()[-1])
 
     def record(self, number: int) -> bytes:
-        """Reads a record whose number is not negative. Files after its own are left alone."""
-        firsts = self._firsts
-        while number >= firsts[-1]:
-            if len(firsts) > len(self.files) and number >= firsts[-1]:
-                raise out_of_range(number, firsts[-1])
-            self._count_next()
-        at = bisect(firsts, number) - 1
-        return (self._indexes[at] or self._index(at)).record(number - firsts[at])
+        """Reads a record. Files after its own are left alone, unless it is counted from the end."""
+        if number < 0 or number >= self._reached:
+            number = self._reach(number)
+        at = bisect(self._firsts, number) - 1
+        self._reads_before_maps -= 1
+        if self._reads_before_maps <= 0:
+            self._map([at])
+        return (self._indexes[at] or self._index(at)).record(number - self._firsts[at])
 
-    def records(self, numbers: np.ndarray, *, shuffling: bool = False) -> list[bytes]:
-        """Reads records whose numbers are in range, each once and in the order of the files."""
+    def _reach(self, number: int) -> int:
+        """Counts the files up to a record's own, and returns its number from the start."""
+        firsts = self._firsts
+        if number < 0:
+            self._counted()
+        while len(firsts) <= len(self.files) and number >= firsts[-1]:
+            self._count_next()
+        self._reached = reached = firsts[-1]
+        if not -reached <= number < reached:
+            raise out_of_range(number, reached)
+        return number % reached
+
+    def records(self, numbers: np.ndarray) -> list[bytes]:
+        """Reads records whose numbers are in range."""
+        mapped = self._from_maps(numbers)
+        return self._file_by_file(numbers, shuffling=False) if mapped is None else mapped.to_list()
+
+    def window(self, numbers: np.ndarray) -> Records:
+        """Reads a part of a shuffle into one buffer."""
+        mapped = self._from_maps(numbers)
+        return Records.of(self._file_by_file(numbers, shuffling=True)) if mapped is None else mapped
+
+    def _from_maps(self, numbers: np.ndarray) -> Records | None:
+        if len(numbers) < FEW_ROWS:
+            return None
+        if self.maps and (records := self.maps.records(numbers)) is not None:
+            return records
+        self._reads_before_maps -= len(numbers)
+        if self._reads_before_maps <= 0:
+            self._map(np.unique(self.files_of(numbers)).tolist())
+        return self.maps.records(numbers) if self.maps else None
+
+    def _map(self, positions: list[int]) -> None:
+        if len(self._firsts) <= len(self.files):  # Maps need every file's count.
+            return
+        for at in positions:
+            index = self._indexes[at] or self._index(at)
+            if isinstance(index, FrameIndex):
+                self.maps = self.maps or self._new_maps()
+                if self.maps is None:
+                    self._reads_before_maps = math.inf
+                    return
+                self.maps.add(at, index)
+
+    def _new_maps(self) -> "MappedFrames | None":
+        size = sum(file.size for file in self.files)
+        if sys.platform != "linux" or size > self.count * LONG_RECORD:
+            return None
+        from beam_tfrecord._dataset.mapped_frames import MappedFrames
+
+        return MappedFrames.if_affordable(self._counted(), size)
+
+    def _file_by_file(self, numbers: np.ndarray, *, shuffling: bool) -> list[bytes]:
+        """Reads each record once, in the order of the files."""
         wanted, places = np.unique(numbers, return_inverse=True)
         owners, firsts = self.files_of(wanted), self._counted()
         runs = runs_of(owners)

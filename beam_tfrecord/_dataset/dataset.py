@@ -73,10 +73,10 @@ class Dataset:
 
     def __getitem__(self, index: SupportsIndex) -> bytes:
         """Reads one record. A negative index counts from the end."""
-        number = operator.index(index)
-        if number < 0:
-            (number,) = self._numbers([number]).tolist()
-        return (self._catalog or self._opened()).record(number)
+        number, catalog = operator.index(index), self._catalog or self._opened()
+        if catalog.maps and (record := catalog.maps.record(number)):
+            return record
+        return catalog.record(number)
 
     def __getitems__(self, indices: Iterable[SupportsIndex]) -> list[bytes]:
         """Reads many records, sooner than one by one. PyTorch's `DataLoader` calls it."""
@@ -124,7 +124,8 @@ class Dataset:
             if seed is None:
                 tables = table_streams.tables_in_order(catalog.blocks_between(start, stop), plan)
             else:
-                tables = table_streams.shuffled_tables(catalog, range(start, stop), seed, plan)
+                part = range(start, stop)
+                tables = table_streams.shuffled_tables(catalog, part, seed, plan, batch_size)
         return table_streams.in_batches(tables, batch_size)
 
     def verify(self) -> list[Damage]:
@@ -172,6 +173,8 @@ class Dataset:
         )
 
     def _opened(self) -> Catalog:
+        if self._catalog is not None:
+            return self._catalog
         with self._lock:
             if self._catalog is None:
                 files = self._files()
@@ -187,9 +190,10 @@ class Dataset:
             numbers = np.frombuffer(array.array("q", asked), np.int64)  # type: ignore[type-var]
         except OverflowError:
             raise out_of_range(max(map(operator.index, asked), key=abs), count) from None
-        if (is_outside := (numbers < -count) | (numbers >= count)).any():
-            raise out_of_range(numbers[is_outside][0], count)
-        return np.where(numbers < 0, numbers + count, numbers)
+        lowest, highest = (numbers.min(), numbers.max()) if asked else (0, -1)
+        if lowest < -count or highest >= count:
+            raise out_of_range(lowest if lowest < -count else highest, count)
+        return numbers % count if lowest < 0 else numbers
 
     def _sound_records(self) -> Iterator[Records]:
         for file, block in self._opened().blocks():

@@ -5,9 +5,9 @@ come from the frame's two ends. So long payloads are not read to be indexed, and
 fails only the reads that ask for it.
 """
 
-import array
 import collections
 import os
+import struct
 import weakref
 from collections.abc import Callable
 from typing import NoReturn
@@ -16,7 +16,7 @@ import numpy as np
 from fastcrc import crc32
 
 from beam_tfrecord._dataset.file_index import FileIndex, changed, for_each, runs_of
-from beam_tfrecord._dataset.frame_sums import count_matches, sum_frames
+from beam_tfrecord._dataset.frame_sums import sound_payloads, sum_frames
 from beam_tfrecord._format.codecs import PLAIN
 from beam_tfrecord._format.frames import HEADER
 from beam_tfrecord._format.records import Records, as_array
@@ -29,8 +29,11 @@ from beam_tfrecord.errors import Fault
 
 MOST_OPEN_FILES = 128  # In the whole process. macOS allows 256 by default.
 
-_FEW_ROWS = 16  # Below this, reading records one by one beats setting up a kernel's call.
-_LONG_RECORD = 8 << 10  # And above this, since each is then checked while it is in the cache.
+# A row's two numbers lie together, since each miss of the processor's cache is a tenth of a read.
+ENTRY = np.dtype([("start", "<i8"), ("sum", "<u4")])
+
+FEW_ROWS = 16  # Below this, reading records one by one beats setting up a call for them all.
+LONG_RECORD = 8 << 10  # And above this, since each is then checked while it is in the cache.
 _LONGEST_GAP = 256 << 10  # Fetching this much for nothing takes less time than one more request.
 _LONGEST_REQUEST = 8 << 20
 # From these sizes on, stepping from header to header beats reading everything.
@@ -38,10 +41,12 @@ _LONG_FRAME_ON_DISK, _LONG_FRAME_IN_A_STORE = 64 << 10, 4 << 20
 
 # Reading one record takes about a microsecond, of which a call or a new slice would be a tenth.
 _crc32c = crc32.iscsi
+_start_sum_and_end = struct.Struct("<qIq").unpack_from
 _PAYLOAD = slice(HEADER, -4)
+_NO_ACCESS_TIME = getattr(os, "O_NOATIME", 0)
 
 
-class _OpenFile:
+class OpenFile:
     """A descriptor that closes with its last reference, and so never under a thread that reads.
 
     Reads give their own offsets, so threads and forked processes can share it.
@@ -50,7 +55,10 @@ class _OpenFile:
     number = -1
 
     def __init__(self, path: str) -> None:
-        self.number = os.open(path, os.O_RDONLY)
+        try:  # Indexing has set the time of access, so each read need not look at it again.
+            self.number = os.open(path, os.O_RDONLY | _NO_ACCESS_TIME)
+        except PermissionError:  # That is for the file's owner alone.
+            self.number = os.open(path, os.O_RDONLY)
 
     def __del__(self, close: Callable[[int], None] = os.close) -> None:
         if self.number >= 0:
@@ -68,26 +76,11 @@ class FrameIndex(FileIndex):
         self.file = file
         self._store = store_for(file.path)
         self._has_descriptor = not self._store.is_remote and hasattr(os, "pread")
-        self._open_file: _OpenFile | None = None
-        # These grow in place, and are quicker than NumPy's arrays to take one item from.
-        self._offsets = array.array("q", [0])  # Row i's frame lies between items i and i + 1.
-        self._sums = array.array("I")  # Until the scan ends, the payloads' stored checksums.
-        long_frame = _LONG_FRAME_IN_A_STORE if self._store.is_remote else _LONG_FRAME_ON_DISK
-        for block in scan(source, PLAIN, 0, file.size, Mode.SKIM):
-            if block.fault:
-                raise block.fault.error(file.path)
-            if len(block.records):
-                self._offsets.frombytes((block.start + block.records.ends + 4).tobytes())
-                self._sums.frombytes(_stored_checksums(block.records).tobytes())
-            else:  # The scan stepped over one frame. This view also brings what it needs next.
-                is_short = block.end - block.start < long_frame
-                self._offsets.append(block.end)
-                frame_end = source.view(block.end - 4, 4 + HEADER, ahead=is_short)
-                self._sums.frombytes(frame_end[:4].tobytes())
-        self.count = len(self._sums)
-        self._all_offsets = np.frombuffer(self._offsets, np.int64)
-        self._all_sums = np.frombuffer(self._sums, np.uint32)
-        sum_frames(self._all_offsets, self._all_sums)
+        self._open_file: OpenFile | None = None
+        self._index_bytes = _scan_entries(file, source, self._store.is_remote)
+        # Row i's frame lies between the starts of entries i and i + 1.
+        self.entries = np.frombuffer(self._index_bytes, ENTRY)
+        self.count = len(self.entries) - 1
 
     def record(self, row: int) -> bytes:
         open_file = self._open_file
@@ -95,50 +88,51 @@ class FrameIndex(FileIndex):
             if not self._has_descriptor:
                 return self._many(np.array([row]), at_once=False)[0]
             open_file = self._open()
-        start = self._offsets[row]
-        size = self._offsets[row + 1] - start
-        frame = os.pread(open_file.number, size, start)
-        if _crc32c(frame) == self._sums[row] and len(frame) == size:
+        start, frame_sum, end = _start_sum_and_end(self._index_bytes, 12 * row)
+        frame = os.pread(open_file.number, end - start, start)
+        if _crc32c(frame) == frame_sum:
             return frame[_PAYLOAD]
         # This goes on after a short read, or else raises what is wrong.
         return self._many(np.array([row]), at_once=False)[0]
 
     def records(self, rows: np.ndarray, at_once: bool) -> list[bytes]:
-        has_long_records = self.file.size > self.count * _LONG_RECORD
-        if self._has_descriptor and (len(rows) < _FEW_ROWS or has_long_records):
+        has_long_records = self.file.size > self.count * LONG_RECORD
+        if self._has_descriptor and (len(rows) < FEW_ROWS or has_long_records):
             return [self.record(row) for row in rows.tolist()]
         return self._many(rows, at_once)
 
     def _many(self, rows: np.ndarray, at_once: bool) -> list[bytes]:
-        starts, ends = self._all_offsets[rows], self._all_offsets[1:][rows]
-        sizes = ends - starts
-        joined_ends = sizes.cumsum()
+        starts, ends = self.entries["start"][rows], self.entries["start"][rows + 1]
         if self._has_descriptor:
-            data = as_array(self._read(starts, ends, joined_ends[-1]))
+            data = as_array(self._read(starts, ends))
         else:
             data = as_array(self._fetch(starts, ends, at_once))
-        if (sound := count_matches(data, joined_ends, self._all_sums[rows])) < len(rows):
-            self._fail(int(rows[sound]))
-        return Records(data, joined_ends - sizes + HEADER, joined_ends - 4).to_list()
+        records = sound_payloads(data, ends - starts, self.entries["sum"][rows])
+        if len(records) < len(rows):
+            self._fail(int(rows[len(records)]))
+        return records.to_list()
 
     def boundary(self, row: int) -> tuple[int, int]:
-        return self._offsets[row], row
+        return self._start(row), row
 
     def locate(self, row: int, reason: str) -> Fault:
-        return Fault(self._offsets[row], self._offsets[row + 1] - self._offsets[row], reason)
+        return Fault(self._start(row), self._start(row + 1) - self._start(row), reason)
 
-    def _open(self) -> _OpenFile:
-        open_file = self._open_file = _OpenFile(self.file.path)
+    def _start(self, row: int) -> int:
+        return int(self.entries["start"][row])
+
+    def _open(self) -> OpenFile:
+        open_file = self._open_file = OpenFile(self.file.path)
         _holders.append(weakref.ref(self))
         if len(_holders) > MOST_OPEN_FILES and (oldest := _holders.popleft()()):
             oldest._open_file = None
         return open_file
 
-    def _read(self, starts: np.ndarray, ends: np.ndarray, size: int) -> np.ndarray:
+    def _read(self, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Returns these spans of a local file end to end, as far as the file has them."""
         from beam_tfrecord._dataset.span_kernel import read_spans
 
-        data = np.empty(size, np.uint8)
+        data = np.empty((ends - starts).sum(), np.uint8)
         open_file = self._open_file or self._open()
         return data[: read_spans(open_file.number, starts, ends, data)]
 
@@ -157,8 +151,29 @@ class FrameIndex(FileIndex):
 
     def _fail(self, row: int) -> NoReturn:
         """Scans a frame that failed its checks, to raise what any other reader would."""
-        next(self.sound_records(self._offsets[row], self._offsets[row] + 1), None)
+        next(self.sound_records(self._start(row), self._start(row) + 1), None)
         raise changed(self.file)
+
+
+def _scan_entries(file: File, source: FileSource, is_remote: bool) -> bytearray:
+    """Returns an `ENTRY` for each frame, and one for the end of the file."""
+    long_frame = _LONG_FRAME_IN_A_STORE if is_remote else _LONG_FRAME_ON_DISK
+    found = bytearray()  # It grows in place. Until the scan ends, a sum is the stored checksum.
+    end = 0
+    for block in scan(source, PLAIN, 0, file.size, Mode.SKIM):
+        if block.fault:
+            raise block.fault.error(file.path)
+        entries, end = np.empty(max(len(block.records), 1), ENTRY), block.end
+        if len(block.records):
+            entries["start"] = block.start + block.records.starts - HEADER
+            entries["sum"] = _stored_checksums(block.records)
+        else:  # The scan stepped over one frame. This view also brings what it needs next.
+            frame_end = source.view(end - 4, 4 + HEADER, ahead=end - block.start < long_frame)
+            entries[0] = block.start, int.from_bytes(frame_end[:4].tobytes(), "little")
+        found += entries.tobytes()
+    found += np.array((end, 0), ENTRY).tobytes()
+    sum_frames(np.frombuffer(found, ENTRY))
+    return found
 
 
 def _stored_checksums(records: Records) -> np.ndarray:

@@ -13,9 +13,10 @@ import numpy as np
 
 from beam_tfrecord._format.crc import ONES, POLYNOMIAL, crc32c, mask
 from beam_tfrecord._format.frame_kernels import OVERHEAD, payload_checksum
-from beam_tfrecord._format.frames import LONG_PAYLOAD
+from beam_tfrecord._format.frames import HEADER, LONG_PAYLOAD
 from beam_tfrecord._format.instructions import crc_of_byte, crc_of_word
 from beam_tfrecord._format.jit import inline, kernel
+from beam_tfrecord._format.records import Records
 
 _ONE = 1 << 31  # A CRC's bits are reversed: the highest is the coefficient of x ** 0.
 _MASK_OF_ZERO = mask(0)
@@ -42,13 +43,19 @@ def _powers() -> np.ndarray:
 _POWERS = _powers()
 
 
-def sum_frames(offsets: np.ndarray, checksums: np.ndarray) -> None:
-    """Replaces each payload's stored checksum with its frame's sum. Frame i starts at offset i."""
-    _sum_frames.sized(_STEPS_FOR_A_FRAME * len(checksums))(offsets, checksums)
+def sum_frames(entries: np.ndarray) -> None:
+    """Replaces each payload's stored checksum with its frame's sum. See `frame_index.ENTRY`."""
+    _sum_frames.sized(_STEPS_FOR_A_FRAME * len(entries))(entries["start"], entries["sum"])
 
 
-def count_matches(data: np.ndarray, ends: np.ndarray, sums: np.ndarray) -> int:
-    """Returns how many frames match their sums before one does not. They lie end to end."""
+def sound_payloads(data: np.ndarray, sizes: np.ndarray, sums: np.ndarray) -> Records:
+    """Returns the payloads of frames that lie end to end, up to one that does not match its sum."""
+    ends = sizes.cumsum()
+    count = _count_sound(data, ends, sums)
+    return Records(data, (ends - sizes + HEADER)[:count], ends[:count] - 4, framed=True)
+
+
+def _count_sound(data: np.ndarray, ends: np.ndarray, sums: np.ndarray) -> int:
     count, has_long = _count_matches.sized(len(data))(data, ends, sums, LONG_PAYLOAD)
     if has_long:  # The kernel leaves those to the library, which is quicker at them.
         start, view = 0, data.data

@@ -1,7 +1,6 @@
 """Reads many spans of an open file in one call, which never takes the GIL.
 
-The file is not mapped into memory, since touching a page of a mapped file that has been cut kills
-the process. This module loads Numba, so it is imported only when it is needed.
+This module loads Numba, so it is imported only when it is needed.
 """
 
 import numpy as np
@@ -10,7 +9,7 @@ from numba import types
 from beam_tfrecord._format.jit import kernel
 
 # The C library's pread(descriptor, address, size, offset).
-_pread = types.ExternalFunction(
+pread = types.ExternalFunction(
     "pread", types.intp(types.intc, types.uintp, types.uintp, types.int64)
 )
 
@@ -28,7 +27,7 @@ def read_spans(descriptor: int, starts: np.ndarray, ends: np.ndarray, target: np
         if end - at > len(target) - filled:
             return filled
         while at < end:
-            count = _pread(descriptor, target.ctypes.data + np.uint64(filled), end - at, at)
+            count = pread(descriptor, target.ctypes.data + np.uint64(filled), end - at, at)
             if count <= 0:
                 return filled
             at += count

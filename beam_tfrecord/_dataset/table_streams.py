@@ -26,7 +26,8 @@ WINDOW_BYTES = 8 << 20
 _RECORD_OVERHEAD = 160  # What a record in a window takes besides its bytes.
 _FIRST_WINDOW_RECORDS = 4  # Nothing is known yet of the records' size.
 _WINDOW_GROWTH = 8
-_ROWS_DECODED_AT_ONCE = 2048  # With more, the decoder's tables fall out of the cache.
+# With fewer, a call costs more than a copy. With more, the decoder's tables fall out of the cache.
+_FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE = 128, 2048
 
 
 class _Window(NamedTuple):
@@ -42,14 +43,19 @@ def tables_in_order(blocks: Iterator[tuple[File, Block]], plan: TablePlan) -> It
 
 
 def shuffled_tables(
-    catalog: Catalog, positions: range, seed: int, plan: TablePlan
+    catalog: Catalog, positions: range, seed: int, plan: TablePlan, batch_size: int
 ) -> Iterator[pa.Table]:
-    """Yields the records that the seed's order has at these positions."""
+    """Yields the records that the seed's order has at these positions.
+
+    Where it can, it makes each table one batch, which `in_batches` then need not copy.
+    """
     decoder = plan.decoder()
+    suits = _FEWEST_ROWS_AT_ONCE <= batch_size <= _MOST_ROWS_AT_ONCE
+    at_once = batch_size if suits else _MOST_ROWS_AT_ONCE
 
     def decode(numbers: np.ndarray, records: Records, file: File) -> Iterator[pa.Table]:
-        for start in range(0, len(records), _ROWS_DECODED_AT_ONCE):
-            run = slice(start, start + _ROWS_DECODED_AT_ONCE)
+        for start in range(0, len(records), at_once):
+            run = slice(start, start + at_once)
             tables, rejections = decoder(records[run], file=file)
             if rejections:
                 raise catalog.error(int(numbers[run][rejections[0].row]), rejections[0].reason)
@@ -60,7 +66,7 @@ def shuffled_tables(
     stand_ins = np.array(
         [first_with.setdefault(partition_of(file), at) for at, file in enumerate(catalog.files)]
     )
-    for numbers, records in _read_ahead(_windows(catalog, positions, seed)):
+    for numbers, records in _read_ahead(_windows(catalog, positions, seed, batch_size)):
         if len(first_with) == 1:
             yield from decode(numbers, records, catalog.files[0])
             continue
@@ -79,6 +85,9 @@ def in_batches(tables: Iterable[pa.Table], size: int) -> Iterator[pa.RecordBatch
     room = size
     for table in tables:
         for batch in table.to_batches():
+            if len(batch) == size and not parts:
+                yield batch
+                continue
             at = 0
             while len(batch) - at >= room:
                 full = _joined([*parts, batch.slice(at, room)])
@@ -102,11 +111,13 @@ def _joined(parts: list[pa.RecordBatch]) -> pa.RecordBatch:
     return pa.RecordBatch.from_struct_array(rows).replace_schema_metadata(parts[0].schema.metadata)
 
 
-def _windows(catalog: Catalog, positions: range, seed: int) -> Iterator[_Window]:
+def _windows(catalog: Catalog, positions: range, seed: int, batch_size: int) -> Iterator[_Window]:
     at, count = positions.start, _FIRST_WINDOW_RECORDS
     while at < positions.stop:
+        if (past_a_batch := (at + count - positions.start) % batch_size) < count:
+            count -= past_a_batch
         numbers = shuffled(np.arange(at, min(at + count, positions.stop)), catalog.count, seed)
-        records = Records.of(catalog.records(numbers, shuffling=True))
+        records = catalog.window(numbers)
         yield _Window(numbers, records)
         at += count
         # A window is a random sample, so it tells how large the next one's records will be.

@@ -74,6 +74,14 @@ class Kernel(Generic[_Arguments, _Result]):
         has_time = self._interpreted_seconds < allowance
         return self._interpret if has_time and steps <= MOST_INTERPRETED_STEPS else self._compile()
 
+    def for_types_of(
+        self, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> Callable[_Arguments, _Result]:
+        """Returns the machine code, which trusts its arguments' types and so saves 0.2 µs."""
+        import numba
+
+        return self._compile().compile(tuple(map(numba.typeof, args)))  # type: ignore[attr-defined]
+
     def _interpret(self, *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
         start = time.thread_time()
         with np.errstate(over="ignore"):

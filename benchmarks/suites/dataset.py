@@ -98,13 +98,9 @@ def _random_access(name: str, records: list[bytes], folder: Path, reads: int) ->
     yield grouped
 
     if name == "medium":
-        floor = sides.stream(floors.bare_reads(path, records, numbers), _checksums)
-        job = "Floor of `Dataset[i]`: `pread` and the CRC"
+        floor = sides.each(floors.bare_lookup(path, records), numbers, _checksums)
+        job = "Floor of `Dataset[i]`: a lookup, `pread` and the CRC"
         yield replace(single, job=job, ours=floor, goal=None)
-        job = "Floor of `Dataset.__getitems__`: a kernel's `pread` calls alone"
-        yield replace(
-            grouped, job=job, ours=floors.kernel_reads(path, records, groups, of_batches), goal=None
-        )
 
 
 def _checksums(records: Iterable[bytes]) -> list[int]:

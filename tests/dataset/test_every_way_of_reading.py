@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from beam_tfrecord import DataLossError, Dataset, read_records
-from beam_tfrecord._dataset import archive_index, frame_index, table_streams
+from beam_tfrecord._dataset import archive_index, catalog, frame_index, mapped_frames, table_streams
 from beam_tfrecord._format import frames
 from beam_tfrecord.protos import Example
 from tests import strategies
@@ -88,16 +88,20 @@ def check_way(way, expected, error):
     files=st.booleans().flatmap(lambda bad: st.lists(contents(bad), min_size=1, max_size=3)),
     block_bytes=strategies.block_sizes.filter(lambda size: size > 7),
     few_rows=st.sampled_from([0, 100]),
+    unmapped=st.sampled_from([0, 10_000]),
     kept_bytes=st.sampled_from([0, 1 << 20]),
     batch_size=st.integers(1, 7),
     ranks=st.integers(1, 4),
     seed=st.integers(),
 )
-def test_on_any_files(files, block_bytes, few_rows, kept_bytes, batch_size, ranks, seed):
+def test_on_any_files(files, block_bytes, few_rows, unmapped, kept_bytes, batch_size, ranks, seed):
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(frames, "BLOCK_BYTES", block_bytes),
-        mock.patch.object(frame_index, "_FEW_ROWS", few_rows),
+        mock.patch.object(frame_index, "FEW_ROWS", few_rows),
+        mock.patch.object(catalog, "FEW_ROWS", few_rows),
+        mock.patch.object(catalog, "_READS_BEFORE_MAPS", unmapped),
+        mock.patch.object(mapped_frames, "MOST_DESCRIPTORS", 1),
         mock.patch.object(archive_index, "_KEPT_BYTES", kept_bytes),
         mock.patch.object(table_streams, "WINDOW_BYTES", block_bytes * 10),
     ):

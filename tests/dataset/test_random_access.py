@@ -16,8 +16,8 @@ import pyarrow as pa
 import pytest
 
 from beam_tfrecord import DataLossError, Dataset, TruncatedError, write_records
-from beam_tfrecord._dataset import archive_index, frame_index
-from beam_tfrecord._dataset.frame_sums import count_matches, sum_frames
+from beam_tfrecord._dataset import archive_index, catalog, frame_index
+from beam_tfrecord._dataset.frame_sums import sound_payloads, sum_frames
 from beam_tfrecord._format import frames
 from beam_tfrecord._format.jit import Kernel
 from beam_tfrecord._format.records import as_array
@@ -34,6 +34,13 @@ ENCODINGS = {
 }
 
 
+@pytest.fixture(params=["file_by_file", "mapped"])
+def each_way(request, monkeypatch):
+    if request.param == "mapped":
+        monkeypatch.setattr(catalog, "_READS_BEFORE_MAPS", 0)
+
+
+@pytest.mark.usefixtures("each_way")
 def test_indices_are_those_of_a_list(tmp_path):
     dataset = Dataset(saved(tmp_path / "a", framed(RECORDS)))
     assert (dataset[np.int32(7)], dataset[-1], dataset[-300]) == (
@@ -78,6 +85,7 @@ def test_a_folder_is_counted_by_its_metadata_and_each_shard_is_held_to_that(tmp_
 
 
 @pytest.mark.parametrize("at", [0, 9, 14, 20], ids=["length", "its_crc", "payload", "crc"])
+@pytest.mark.usefixtures("each_way")
 def test_every_read_checks_every_byte_of_a_frame(tmp_path, at):
     path = saved(tmp_path / "a", framed(RECORDS))
     dataset = Dataset(path)
@@ -96,17 +104,23 @@ def test_a_frames_sum_is_worked_out_without_its_payload(is_compiled):
     lengths = [0, 1, 7, 8, 255, 2031, 2032, 70_001, 2**20 + 5]
     whole = [framed([random.Random(length).randbytes(length)]) for length in lengths]
     offsets = np.cumsum([0, *map(len, whole)])
-    sums = np.array([int.from_bytes(frame[-4:], "little") for frame in whole], np.uint32)
+    stored = [int.from_bytes(frame[-4:], "little") for frame in whole]
+    entries = np.array([*zip(offsets, [*stored, 0], strict=True)], frame_index.ENTRY)
+    sums = entries["sum"][:-1]
+
+    def count_sound(data):
+        return len(sound_payloads(as_array(data), np.diff(offsets), sums.copy()))
+
     compiled = mock.patch.object(Kernel, "sized", lambda kernel, steps: kernel)
     with compiled if is_compiled else interpreted():
-        sum_frames(offsets, sums)
+        sum_frames(entries)
         assert sums.tolist() == [plain_crc(frame) for frame in whole]
         data = b"".join(whole)
-        assert count_matches(as_array(data), offsets[1:], sums) == len(whole)
-        assert count_matches(as_array(data[:-1]), offsets[1:], sums) == len(whole) - 1
+        assert count_sound(data) == len(whole)
+        assert count_sound(data[:-1]) == len(whole) - 1
         for row, end in enumerate(offsets[1:]):
             damaged = data[: end - 1] + bytes([data[end - 1] ^ 1]) + data[end:]
-            assert count_matches(as_array(damaged), offsets[1:], sums) == row
+            assert count_sound(damaged) == row
 
 
 def test_long_records_are_indexed_without_being_read(tmp_path):
@@ -134,6 +148,7 @@ def rewrite_unnoticed(path, data):
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 @pytest.mark.parametrize("change", ["cut", "emptied", "reordered", "replaced", "deleted"])
+@pytest.mark.usefixtures("each_way")
 def test_a_file_that_changes_after_it_was_indexed_is_an_error(tmp_path, encoding, change):
     encode = ENCODINGS[encoding]
     path = saved(tmp_path / "a", encode(RECORDS))
@@ -158,6 +173,7 @@ def test_a_file_that_changes_after_it_was_indexed_is_an_error(tmp_path, encoding
             read()
 
 
+@pytest.mark.usefixtures("each_way")
 def test_a_replaced_file_that_is_still_open_gives_the_records_that_it_had(tmp_path):
     dataset = Dataset(saved(tmp_path / "a", framed(RECORDS)))
     assert dataset[0] == RECORDS[0]
@@ -212,6 +228,7 @@ def test_a_store_gets_one_request_for_reads_that_are_near(tmp_path, monkeypatch)
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="it counts open files in /proc")
+@pytest.mark.usefixtures("each_way")
 def test_many_shards_take_few_open_files_and_a_small_pickle(tmp_path):
     for number in range(1000):
         saved(tmp_path / f"{number:04}", framed([b"%d" % number]))
@@ -244,6 +261,7 @@ def reads_rightly(dataset, seed):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.usefixtures("each_way")
 def test_threads_and_forked_children_share_one_dataset(tmp_path, monkeypatch):
     monkeypatch.setattr(frame_index, "MOST_OPEN_FILES", 2)
     monkeypatch.setattr(frame_index, "_holders", collections.deque())
