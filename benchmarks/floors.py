@@ -1,6 +1,7 @@
 """The least work that a job can take, with no pipeline around it."""
 
 import array
+import collections
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from beam_tfrecord import crc32c, read_records
 from beam_tfrecord._format import codecs, deflate
+from beam_tfrecord._storage.local_store import LocalStore
 from benchmarks import digests, sides, workloads
 from benchmarks.cases import Side
 
@@ -48,13 +50,14 @@ def bare_lookup(path: str, records: Sequence[bytes]) -> Callable[[int], bytes]:
 
 
 def bare_writes(records: Sequence[bytes], folder: Path) -> Side:
-    """Computes each record's CRC, and makes one write call with no frame."""
+    """Computes each record's CRC, and writes a megabyte at a time with no frames."""
+    groups = [records[at : at + 10] for at in range(0, len(records), 10)]
 
     def write() -> None:
-        with open(folder / "bare", "wb", buffering=0) as file:
-            for record in records:
-                crc32c(record)
-                file.write(record)
+        with LocalStore().create(str(folder / "bare")) as file:
+            for group in groups:
+                collections.deque(map(crc32c, group), maxlen=0)
+                file.writelines(group)
 
     def cut_apart(_: Path) -> digests.Digest:
         with open(folder / "bare", "rb") as file:

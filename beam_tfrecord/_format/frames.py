@@ -89,7 +89,8 @@ def join_frames(records: Batch) -> Records:
     """Returns the records in one frame each, end to end. It takes `Records` in any order."""
     if isinstance(records, Records) and records.framed:
         return records
-    lengths = _checked_lengths(records)
+    lengths = lengths_of(records)
+    _check_length(lengths.max(initial=0))
     starts, ends = payload_spans(lengths)
     if isinstance(records, Records):
         data = np.empty(int(lengths.sum()) + OVERHEAD * len(lengths), np.uint8)
@@ -110,8 +111,9 @@ def frame_parts(records: Batch) -> list[Bytes]:
         return [frame_bytes(join_frames(records))]
     parts: list[Bytes] = []
     tail = b""
-    for record, length in zip(records, _checked_lengths(records).tolist(), strict=True):
-        field = length.to_bytes(8, "little")
+    _check_length(max(map(len, records)))
+    for record in records:
+        field = len(record).to_bytes(8, "little")
         parts += tail + field + checksum(field), record
         tail = checksum(record)
     return [*parts, tail]
@@ -163,11 +165,9 @@ def _are_long(records: Sequence[bytes]) -> bool:
     return is_few and sum(map(len, records)) >= len(records) * _UNCOPIED_BYTES
 
 
-def _checked_lengths(records: Batch) -> np.ndarray:
-    lengths = lengths_of(records)
-    if (longest := lengths.max(initial=0)) > MAX_RECORD_BYTES:
-        raise ValueError(f"a record of {longest} bytes is over the limit of {MAX_RECORD_BYTES}")
-    return lengths
+def _check_length(length: int) -> None:
+    if length > MAX_RECORD_BYTES:
+        raise ValueError(f"a record of {length} bytes is over the limit of {MAX_RECORD_BYTES}")
 
 
 def payload_spans(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -16,19 +16,53 @@ if TYPE_CHECKING:
     from typing_extensions import Buffer
 
 _MOST_PARTS = 1024  # That one call of `writev` takes.
+_ROUND_BYTES = 256 << 10
 
 
-class _GatheringWriter(io.BufferedWriter):
-    """Writes many parts in one call. A call for each costs half as much again, even at 100 KB."""
+class _GatheringWriter(io.FileIO):
+    """Writes many parts in one call, and ends each call at a round offset.
+
+    A call for each part costs half as much again, even at 100 KB. And between round offsets Linux
+    can fill its cache in large pieces, which saves a fifth.
+    """
+
+    def __init__(self, path: str) -> None:
+        self._held = bytearray()  # What has come since the last round offset.
+        super().__init__(path, "w")
+
+    def write(self, data: "Buffer", /) -> int:
+        self.writelines([data])
+        return memoryview(data).nbytes
 
     def writelines(self, lines: "Iterable[Buffer]", /) -> None:
-        parts = list(lines)
-        self.flush()
-        written = os.writev(self.fileno(), parts[:_MOST_PARTS])
-        for part in [memoryview(part) for part in parts]:  # The system may have stopped short.
-            if written < part.nbytes:
-                self.write(part[written:])
-            written = max(written - part.nbytes, 0)
+        parts = [memoryview(line).cast("B") for line in lines]
+        if (size := len(self._held) + sum(map(len, parts))) < _ROUND_BYTES:
+            self._held += b"".join(parts)
+        else:
+            rest = self._write([memoryview(self._held), *parts], size - size % _ROUND_BYTES)
+            self._held = bytearray().join(rest)
+
+    def tell(self) -> int:
+        return super().tell() + len(self._held)
+
+    def flush(self) -> None:
+        held, self._held = self._held, bytearray()
+        self._write([memoryview(held)], len(held))
+
+    def _write(self, parts: list[memoryview], size: int) -> list[memoryview]:
+        """Writes the first `size` bytes of the parts, and returns the others."""
+        while size:  # The system may stop short.
+            written = os.writev(self.fileno(), _cut(parts[:_MOST_PARTS], size)[0])
+            parts, size = _cut(parts, written)[1], size - written
+        return parts
+
+
+def _cut(parts: list[memoryview], at: int) -> tuple[list[memoryview], list[memoryview]]:
+    for index, part in enumerate(parts):
+        if at <= len(part):
+            return [*parts[:index], part[:at]], [part[at:], *parts[index + 1 :]]
+        at -= len(part)
+    return parts, []
 
 
 class LocalStore(Store):
@@ -77,7 +111,7 @@ class LocalStore(Store):
 
     def create(self, path: str) -> BinaryIO:
         os.makedirs(split_folder(path)[0] or ".", exist_ok=True)
-        return _GatheringWriter(io.FileIO(path, "w")) if hasattr(os, "writev") else open(path, "wb")
+        return _GatheringWriter(path) if hasattr(os, "writev") else open(path, "wb")
 
     def move(self, moves: Mapping[str, str]) -> None:
         for folder in {split_folder(target)[0] for target in moves.values()}:

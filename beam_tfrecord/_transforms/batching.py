@@ -8,6 +8,7 @@ from apache_beam.transforms.window import BoundedWindow, GlobalWindow
 from apache_beam.utils.windowed_value import WindowedValue
 
 from beam_tfrecord._transforms.arguments import encoder_of
+from beam_tfrecord._transforms.steps import StatelessFn
 from beam_tfrecord._writing.batcher import Batcher
 
 _MOST_OPEN_WINDOWS = 32
@@ -40,7 +41,7 @@ class BatchRecords(beam.PTransform):
         return values | beam.ParDo(fn(self._coder)).with_output_types(list[bytes])
 
 
-class _BatchFn(beam.DoFn, Batcher):
+class _BatchFn(StatelessFn, Batcher):
     def __init__(self, coder: beam.coders.Coder) -> None:
         self._coder = coder
 
@@ -53,7 +54,7 @@ class _BatchFn(beam.DoFn, Batcher):
         return (at_end_of(GlobalWindow(), batch) for batch in self.flush())
 
 
-class _BatchByWindowFn(beam.DoFn):
+class _BatchByWindowFn(StatelessFn):
     def __init__(self, coder: beam.coders.Coder) -> None:
         self._coder = coder
 

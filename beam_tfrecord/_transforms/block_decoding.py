@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-import apache_beam as beam
 from apache_beam.metrics import Metrics
 from apache_beam.pvalue import TaggedOutput
 
@@ -14,6 +13,7 @@ from beam_tfrecord._reading.counts import Tally, count_fault
 from beam_tfrecord._reading.decoding import decode_block
 from beam_tfrecord._reading.tasks import Task
 from beam_tfrecord._transforms.splitting import NAMESPACE
+from beam_tfrecord._transforms.steps import StatelessFn
 from beam_tfrecord.errors import Fault
 
 DAMAGE = "damage"  # The tag of the output that goes to an error handler.
@@ -40,7 +40,7 @@ def check_count(grouped: tuple[bytes, Iterable[tuple[int, int, int]]], mode: Mod
         yield report(file.path, fault, mode)
 
 
-class DecodeFn(beam.DoFn):
+class DecodeFn(StatelessFn):
     """See `Reader.decode`."""
 
     def __init__(

@@ -20,6 +20,7 @@ from beam_tfrecord._format.records import Batch
 from beam_tfrecord._transforms.batching import Parts, apply_to_each, at_end_of, joined
 from beam_tfrecord._transforms.grouping import Group, Keyed, LazyTickets, gathered, tickets_in
 from beam_tfrecord._transforms.sink import Sink
+from beam_tfrecord._transforms.steps import StatelessFn, flat_map, par_do
 from beam_tfrecord._writing.batcher import Placed, in_exact_blocks
 from beam_tfrecord._writing.planning import plan_shards
 from beam_tfrecord._writing.segments import SegmentWriter, read_piece, read_plain_piece
@@ -44,7 +45,7 @@ def stage_shards(parts: Parts, sink: Sink) -> Parts:
 
     def write_bundles(make_writer: Callable[[Sink, Position, int], _Writer]) -> Parts:
         fn = _WriteBundleFn(partial(make_writer, sink))
-        return apply_to_each(parts, "WriteBundles", lambda: _emitting(Ticket, beam.ParDo(fn)))
+        return apply_to_each(parts, "WriteBundles", lambda: par_do(Ticket, fn))
 
     if not sink.cuts_shards:
         return write_bundles(_shard_writer)
@@ -54,32 +55,27 @@ def stage_shards(parts: Parts, sink: Sink) -> Parts:
         segments = (_shuffled(joined(write_bundles(_run_writer), "AllRuns"), sink),)
     shards = (
         gathered(segments, "GatherSegments")
-        | "PlanShards" >> _emitting(Keyed, beam.FlatMap(_plan, sink))
+        | "PlanShards" >> flat_map(Keyed, _plan, sink)
         | "GroupPieces" >> beam.GroupByKey()
-        | "WriteShards" >> _emitting(Ticket, beam.FlatMap(_write_shard, sink))
+        | "WriteShards" >> flat_map(Ticket, _write_shard, sink)
     )
     return (shards,)
 
 
 def _shuffled(all_runs: beam.PCollection, sink: Sink) -> beam.PCollection:
-    weights = AsDict(
-        all_runs | "Weigh" >> beam.Map(_weigh) | "AddWeights" >> beam.CombinePerKey(sum)
-    )
+    each_weight = all_runs | "Weigh" >> flat_map(tuple[int, int], _weigh)
+    weights = AsDict(each_weight | "AddWeights" >> beam.CombinePerKey(sum))
     return (
         all_runs
-        | "SliceRuns" >> _emitting(Keyed, beam.FlatMap(_slice, weights))
+        | "SliceRuns" >> flat_map(Keyed, _slice, weights)
         | "GroupSlices" >> beam.GroupByKey()
-        | "SortBuckets" >> _emitting(Keyed, beam.FlatMap(_sort_bucket, sink, weights))
+        | "SortBuckets" >> flat_map(Keyed, _sort_bucket, sink, weights)
         | "GroupCopies" >> beam.GroupByKey()
-        | "MergeCopies" >> _emitting(Ticket, beam.FlatMap(_merge_copies, sink, weights))
+        | "MergeCopies" >> flat_map(Ticket, _merge_copies, sink, weights)
     )
 
 
-def _emitting(hint: object, step: beam.ParDo) -> beam.ParDo:
-    return step.with_output_types(hint)
-
-
-class _WriteBundleFn(beam.DoFn):
+class _WriteBundleFn(StatelessFn):
     """Keeps a writer open for each split, for as long as its batches follow on from each other."""
 
     def __init__(self, make_writer: Callable[[Position, int], _Writer]) -> None:
@@ -124,8 +120,8 @@ def _run_writer(sink: Sink, position: Position, split: int) -> _Writer:
     return runs.RunWriter(sink.temp_folder(), seed, split, runs.KeyRange(), 1 / sink.splits)
 
 
-def _weigh(run: Any) -> tuple[int, int]:
-    return run.split, run.weight
+def _weigh(run: Any) -> list[tuple[int, int]]:
+    return [(run.split, run.weight)]
 
 
 def _slice(run: Any, weights: Mapping[int, int]) -> Iterator[Keyed]:

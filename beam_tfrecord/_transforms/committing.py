@@ -8,6 +8,7 @@ from apache_beam.pvalue import AsIter
 from beam_tfrecord._transforms.batching import Parts
 from beam_tfrecord._transforms.grouping import Group, Keyed, gathered, tickets_in
 from beam_tfrecord._transforms.sink import Sink, report_written
+from beam_tfrecord._transforms.steps import flat_map
 from beam_tfrecord._writing.commit import commit, release
 from beam_tfrecord._writing.tickets import Move, StagedFile
 
@@ -21,14 +22,14 @@ def commit_staged(
     """
     checked = () if check is None else AsIter(check)
     files = gathered(staged, "GatherFiles", even_if_none=True)
-    moves = files | "Commit" >> beam.FlatMap(_commit, sink, checked).with_output_types(Keyed)
+    moves = files | "Commit" >> flat_map(Keyed, _commit, sink, checked)
     # Flink streams through a GroupByKey, and after a failure repeats the steps on both sides of
     # it. It keeps a result only where two branches part that meet again, so here are two.
-    committed = AsIter(moves | "Committed" >> beam.FlatMap(_nothing).with_output_types(int))
+    committed = AsIter(moves | "Committed" >> flat_map(int, _nothing))
     return (
         moves
         | "AwaitCommit" >> beam.GroupByKey()
-        | "Release" >> beam.FlatMap(_release, sink, committed).with_output_types(str)
+        | "Release" >> flat_map(str, _release, sink, committed)
     )
 
 

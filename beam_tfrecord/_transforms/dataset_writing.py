@@ -20,6 +20,7 @@ from beam_tfrecord._transforms.bounded_writing import stage_shards
 from beam_tfrecord._transforms.committing import commit_staged
 from beam_tfrecord._transforms.examples_encoding import EncodeExamples
 from beam_tfrecord._transforms.sink import Sink, claim_outputs, identity_of
+from beam_tfrecord._transforms.steps import flat_map
 from beam_tfrecord._transforms.writer import in_one_window
 from beam_tfrecord._writing.batcher import Placed
 from beam_tfrecord._writing.commit import Targets
@@ -129,7 +130,7 @@ class WriteDataset(beam.PTransform):
     def _placed(self, parts: Parts, number: int) -> Parts:
         splitter = self._splitter
         return apply_to_each(
-            parts, f"Split{number}-", lambda: beam.FlatMap(_place, splitter, number)
+            parts, f"Split{number}-", lambda: flat_map(Placed, _place, splitter, number)
         )
 
 

@@ -11,6 +11,7 @@ Rows are undecided if all that their worker has seen of a column is ``[]`` or Na
 none. In a stream, all of this happens for each window.
 """
 
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -25,11 +26,14 @@ from beam_tfrecord._columnar.examples.encoder import ExampleEncoder, Output, Ref
 from beam_tfrecord._columnar.examples.from_arrow.findings import Findings
 from beam_tfrecord._storage.stores import store_for
 from beam_tfrecord._transforms.batching import Parts, at_end_of, joined
+from beam_tfrecord._transforms.steps import StatelessFn, flat_map
 from beam_tfrecord._writing.staging import fresh_path
 
 _BATCHES, _FINDINGS, _UNDECIDED, _REFUSED = "batches", "findings", "undecided", "refused"
 _MOST_OPEN_WINDOWS = 32
 _MOST_HELD_BYTES = 1 << 16  # More undecided rows than this wait in a file, if there is a folder.
+
+_Parked = tuple[int, tuple[str, bytes]]  # A key; and the path of some rows, or else the rows.
 
 
 class Encoded(NamedTuple):
@@ -114,18 +118,19 @@ class EncodeExamples(beam.PTransform):
         if not (self._wants_schema and isinstance(findings.windowing.windowfn, GlobalWindows)):
             merge = merge.without_defaults()
         merged = findings | "MergeFindings" >> merge
-        return merged | "Schema" >> beam.Map(_tight_schema, self._schema, self._sequences)
+        tighten = flat_map(pa.Schema, _tight_schema, self._schema, self._sequences)
+        return merged | "Schema" >> tighten
 
     def _finish(
         self, undecided: beam.PCollection, schema: beam.PCollection, label: str
     ) -> beam.PCollection:
-        encode = beam.FlatMap(_encode_undecided, AsIter(schema), self._sequences)
+        encode = flat_map(list[bytes], _encode_undecided, AsIter(schema), self._sequences)
         # The DirectRunner hangs in a stream if an empty bundle reaches a step with a side input.
-        # None gets through a Reshuffle, which also shares the work out.
+        # None gets through a GroupByKey, which also shares the work out.
         return (
             undecided
-            | f"Park{label}" >> beam.Map(_park, self._folder)
-            | f"Hold{label}" >> beam.Reshuffle()
+            | f"Park{label}" >> flat_map(_Parked, _park, self._folder)
+            | f"Hold{label}" >> beam.GroupByKey()
             | f"EncodeUndecided{label}" >> encode
         )
 
@@ -134,34 +139,32 @@ def _merge_findings(parts: Iterable[bytes], sequences: bool) -> bytes:
     return Findings.merged(parts, sequences).to_bytes()
 
 
-def _tight_schema(findings: bytes, stated: Any, sequences: bool) -> pa.Schema:
+def _tight_schema(findings: bytes, stated: Any, sequences: bool) -> list[pa.Schema]:
     merged = Findings.merged([findings], sequences)
     if stated is not None:
         merged.schema = stated
-    return merged.tight_schema()
+    return [merged.tight_schema()]
 
 
-def _park(rows: bytes, folder: Any) -> tuple[str, bytes]:
-    """Returns a path or the rows. A runner may keep all that it shuffles in memory."""
+def _park(rows: bytes, folder: Any) -> list[_Parked]:
+    """A runner may keep all that it shuffles in memory."""
+    key = zlib.crc32(rows)
     if folder is None or len(rows) <= _MOST_HELD_BYTES:
-        return "", rows
+        return [(key, ("", rows))]
     # The file outlives its reader, which may be retried.
     path = fresh_path(folder())
     store_for(path).write(path, rows)
-    return path, b""
+    return [(key, (path, b""))]
 
 
-def _encode_undecided(
-    parked: tuple[str, bytes], schemas: Any, sequences: bool
-) -> Iterator[list[bytes]]:
-    path, rows = parked
+def _encode_undecided(group: Any, schemas: Any, sequences: bool) -> Iterator[list[bytes]]:
     *_, schema = schemas  # Late data gives a window further panes.
-    return Undecided.from_bytes(store_for(path).read(path) if path else rows).encode(
-        schema, sequences
-    )
+    for path, rows in group[1]:
+        undecided = Undecided.from_bytes(store_for(path).read(path) if path else rows)
+        yield from undecided.encode(schema, sequences)
 
 
-class _EncodeBaseFn(beam.DoFn):
+class _EncodeBaseFn(StatelessFn):
     def __init__(
         self, schema: pa.Schema | None, sequences: bool, has_findings: bool, has_handler: bool
     ) -> None:

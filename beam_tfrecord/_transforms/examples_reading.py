@@ -1,7 +1,7 @@
 """Reads Examples and SequenceExamples as tables, or as Beam schema rows."""
 
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -24,7 +24,7 @@ from beam_tfrecord._reading.matching import match
 from beam_tfrecord._storage.paths import Patterns
 from beam_tfrecord._transforms.reader import Reader
 from beam_tfrecord._transforms.schema_rows import TablesToRows, row_type
-from beam_tfrecord._transforms.splitting import FileBlock
+from beam_tfrecord._transforms.steps import StatelessFn, flat_map, par_do
 
 _FILES_GLANCED_AT = 10  # For each pattern. A few files show whether it names a dataset folder.
 
@@ -166,8 +166,8 @@ def _inferred_decoder(request: TableRequest, pickled: bytes = b"") -> TableDecod
     return request.plan_from(findings).decoder()
 
 
-def _pickled(findings: Findings) -> bytes:
-    return pickle.dumps(findings)
+def _pickled(keyed: tuple[int, Findings]) -> list[bytes]:
+    return [pickle.dumps(keyed[1])]
 
 
 class _SurveyBlocks(beam.PTransform):
@@ -179,14 +179,15 @@ class _SurveyBlocks(beam.PTransform):
         self._mode = mode
 
     def expand(self, blocks: beam.PCollection) -> beam.PCollection:
-        parts = blocks | "Blocks" >> beam.ParDo(_SurveyFn(self._request, self._mode))
+        survey = par_do(tuple[int, Findings], _SurveyFn(self._request, self._mode))
+        parts = blocks | "Blocks" >> survey
         if not parts.windowing.is_default():  # Every window gets the same schema.
             parts = parts | beam.WindowInto(GlobalWindows())
-        merged = parts | "Merge" >> beam.CombineGlobally(merge_findings).without_defaults()
-        return merged | "Pickle" >> beam.Map(_pickled)
+        merged = parts | "Merge" >> beam.CombinePerKey(merge_findings)
+        return merged | "Pickle" >> flat_map(bytes, _pickled)
 
 
-class _SurveyFn(beam.DoFn):
+class _SurveyFn(StatelessFn):
     """Unless it is strict, it leaves bad records for the next pass to report."""
 
     def __init__(self, request: TableRequest, mode: Mode) -> None:
@@ -196,7 +197,7 @@ class _SurveyFn(beam.DoFn):
     def setup(self) -> None:
         self._surveyor = Surveyor(self._request)
 
-    def process(self, element: FileBlock) -> Iterator[Findings]:
+    def process(self, element: Any) -> Any:
         file, block, _ = element
         surveyor = partial(self._surveyor, file=file)
-        return decode_blocks(file.path, [block], surveyor, self._on_damage)
+        return [(0, part) for part in decode_blocks(file.path, [block], surveyor, self._on_damage)]

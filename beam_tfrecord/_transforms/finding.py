@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import apache_beam as beam
 from apache_beam.io.filesystem import FileMetadata
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.metrics import Metrics
@@ -17,11 +16,12 @@ from beam_tfrecord._storage.beam_stores import listed_file
 from beam_tfrecord._storage.paths import Pattern, Patterns, split_folder
 from beam_tfrecord._storage.store import File
 from beam_tfrecord._transforms.splitting import NAMESPACE, NumberedTask
+from beam_tfrecord._transforms.steps import StatelessFn
 
 _MOST_LINEAGE_FILES = 100
 
 
-class FindFilesFn(beam.DoFn):
+class FindFilesFn(StatelessFn):
     """Yields the tasks of `patterns`, or if that is None, those of each element.
 
     With `plan`, it cuts them into ranges too, which saves a step where there is only one file.

@@ -8,6 +8,7 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from beam_tfrecord._transforms.batching import Parts, apply_to_each, joined
+from beam_tfrecord._transforms.steps import flat_map
 from beam_tfrecord._writing.tickets import Ticket
 
 Keyed = tuple[int, Ticket]
@@ -46,12 +47,10 @@ def gathered(parts: Parts, label: str, *, even_if_none: bool = False) -> beam.PC
     # Otherwise Flink holds back what a bundle emits during a checkpoint, but not the watermark, and
     # a GroupByKey then drops that output as late. Other runners ignore the option.
     parts[0].pipeline.options.view_as(_FlinkOptions).finish_bundle_before_checkpointing = True
-    keyed = apply_to_each(
-        parts, f"{label}Key", lambda: beam.Map(_with_key).with_output_types(Keyed)
-    )
+    keyed = apply_to_each(parts, f"{label}Key", lambda: flat_map(Keyed, _with_key))
     if even_if_none:
         start = parts[0].pipeline | f"{label}Start" >> beam.Impulse()
-        keyed += (start | f"{label}Blank" >> beam.Map(_blank).with_output_types(Keyed),)
+        keyed += (start | f"{label}Blank" >> flat_map(Keyed, _blank),)
     return joined(keyed, f"{label}Join") | label >> beam.GroupByKey()
 
 
@@ -70,9 +69,9 @@ def tickets_in(group: Group, kind: type[_Ticket]) -> list[_Ticket]:
     return list(LazyTickets(group, kind))
 
 
-def _with_key(ticket: Ticket) -> Keyed:
-    return 0, ticket
+def _with_key(ticket: Ticket) -> list[Keyed]:
+    return [(0, ticket)]
 
 
-def _blank(_: bytes) -> Keyed:
-    return 0, Ticket()
+def _blank(_: bytes) -> list[Keyed]:
+    return [(0, Ticket())]

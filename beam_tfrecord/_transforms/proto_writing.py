@@ -14,6 +14,7 @@ from beam_tfrecord._columnar.messages.table_encoder import encode_table
 from beam_tfrecord._storage.paths import Pattern
 from beam_tfrecord._transforms.batching import BatchRecords, Parts
 from beam_tfrecord._transforms.schema_rows import field_name
+from beam_tfrecord._transforms.steps import StatelessFn
 from beam_tfrecord._transforms.writer import Writer
 
 _BATCHES = "batches"
@@ -90,7 +91,7 @@ class WriteProtos(Writer):
         ), None
 
 
-class _EncodeFn(beam.DoFn):
+class _EncodeFn(StatelessFn):
     """Encodes each element as it arrives, so its owner may then change it."""
 
     def __init__(self, message_type: type[Message]) -> None:

@@ -45,6 +45,7 @@ from beam_tfrecord._transforms.splitting import (
     ReadBlocksFn,
     ReadWholeFn,
 )
+from beam_tfrecord._transforms.steps import flat_map
 from beam_tfrecord.errors import Damage
 
 _MOST_VALIDATED = 100  # How far each pattern is listed while the pipeline is being built.
@@ -144,7 +145,7 @@ class Reader(beam.PTransform):
         if self._outlook.many_files:
             tasks = tasks | "SpreadFiles" >> _spread()
             if plan:  # That reads a little around each cut, which is too much for one worker.
-                tasks = tasks | "PlanRanges" >> beam.FlatMap(plan).with_output_types(_NUMBERED_TASK)
+                tasks = tasks | "PlanRanges" >> flat_map(_NUMBERED_TASK, plan)
         return tasks | "SpreadRanges" >> _spread() if plan else tasks
 
     def informed(self, tasks: PCollection, learnt: PCollection) -> PCollection:
@@ -154,8 +155,7 @@ class Reader(beam.PTransform):
         block to it through the engine, and Flink can stall on that much data. This step also
         keeps two splittable DoFns from reading one collection, which both engines refuse.
         """
-        step = beam.Map(_with_learnt, AsIter(learnt))
-        return tasks | "Inform" >> step.with_output_types(_NUMBERED_TASK)
+        return tasks | "Inform" >> flat_map(_NUMBERED_TASK, _with_learnt, AsIter(learnt))
 
     def blocks(self, tasks: PCollection, first_pass: str | None = None) -> PCollection:
         """Returns `FileBlock`s.
@@ -263,6 +263,6 @@ def _spread() -> beam.PTransform:
     return ReshufflePerKey().with_output_types(_NUMBERED_TASK)
 
 
-def _with_learnt(numbered: NumberedTask, learnt: Iterable) -> NumberedTask:
+def _with_learnt(numbered: NumberedTask, learnt: Iterable) -> list[NumberedTask]:
     number, task = numbered
-    return number, task._replace(learnt=b"".join(learnt))
+    return [(number, task._replace(learnt=b"".join(learnt)))]

@@ -25,6 +25,7 @@ from apache_beam.typehints.row_type import RowTypeConstraint
 from apache_beam.utils.timestamp import Timestamp
 
 from beam_tfrecord._columnar.examples.schema import FEATURE_LISTS
+from beam_tfrecord._transforms.steps import StatelessFn
 
 _TypeHint = Any  # Beam's hints are classes, `typing` forms and objects of its own.
 _ToValues = Callable[[pa.Array], list]
@@ -98,7 +99,7 @@ def field_name(column: str) -> str:
     return f"{name}_" if keyword.iskeyword(name) else name
 
 
-class _RowsFn(beam.DoFn):
+class _RowsFn(StatelessFn):
     def __init__(self, schema: pa.Schema, with_filename: bool) -> None:
         self._schema = schema
         self._with_filename = with_filename

@@ -28,6 +28,7 @@ from beam_tfrecord._reading.sequential import read_blocks
 from beam_tfrecord._reading.source import open_source
 from beam_tfrecord._reading.tasks import Task
 from beam_tfrecord._storage.store import File
+from beam_tfrecord._transforms.steps import StatelessFn
 
 NAMESPACE = "beam_tfrecord"  # Of our metrics.
 TALLIES = "tallies"  # The tag of the output that has a `RANGE_TALLY` for each range of a file.
@@ -121,7 +122,7 @@ beam.coders.registry.register_coder(Task, _TaskCoder)
 beam.coders.registry.register_coder(Block, _BlockCoder)
 
 
-class ReadBlocksFn(beam.DoFn, beam.RestrictionProvider):
+class ReadBlocksFn(StatelessFn, beam.RestrictionProvider):
     """Yields `FileBlock`s. In strict mode it raises at a fault, and otherwise passes it on."""
 
     def __init__(self, codec: Codec | None, mode: Mode, as_bytes: bool = False) -> None:
@@ -156,7 +157,7 @@ def plan(codec: Codec | None, mode: Mode, numbered: NumberedTask) -> Iterable[Nu
     return enumerate((task._replace(span=span) for span in spans), number * _NUMBERS_PER_TASK)
 
 
-class ReadWholeFn(beam.DoFn):
+class ReadWholeFn(StatelessFn):
     """Does the same as an ordinary DoFn, from which no work can be taken away."""
 
     def __init__(self, codec: Codec | None, mode: Mode, as_bytes: bool = False) -> None:

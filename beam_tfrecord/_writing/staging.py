@@ -3,7 +3,8 @@
 import uuid
 from collections.abc import Sequence
 
-from beam_tfrecord._format.crc import crc32c
+import xxhash
+
 from beam_tfrecord._format.records import Bytes
 from beam_tfrecord._storage.stores import store_for
 from beam_tfrecord._writing.tickets import StagedFile
@@ -25,7 +26,8 @@ class StagingStream:
         self._path = path
         self._store = store_for(path)
         self._stream = self._store.create(path)
-        self._size = self._checksum = 0
+        self._size = 0
+        self._digest = xxhash.xxh3_64()
 
     def write(self, data: Bytes) -> int:
         self.writelines([data])
@@ -35,7 +37,7 @@ class StagingStream:
         self._size += sum(map(len, parts))
         check_file_size(self._path, self._size)
         for part in parts:
-            self._checksum = crc32c(part, self._checksum)
+            self._digest.update(part)
         self._stream.writelines(parts)
 
     def tell(self) -> int:
@@ -44,7 +46,8 @@ class StagingStream:
     def finish(self, records: int, position: tuple[int, ...] = (), split: int = 0) -> StagedFile:
         self._stream.close()
         self.closed = True
-        return StagedFile(split, position, self._path, records, self._size, self._checksum)
+        checksum = self._digest.intdigest()
+        return StagedFile(split, position, self._path, records, self._size, checksum)
 
 
 def check_file_size(path: str, size: int) -> None:
@@ -57,8 +60,9 @@ def check_file_size(path: str, size: int) -> None:
 
 
 def holds_same_bytes(path: str, staged: StagedFile) -> bool:
-    checksum = size = 0
+    digest, size = xxhash.xxh3_64(), 0
     with store_for(path).open(path) as stream:
         while data := stream.read(_CHECKED_BYTES):
-            checksum, size = crc32c(data, checksum), size + len(data)
-    return (size, checksum) == (staged.size, staged.checksum)
+            digest.update(data)
+            size += len(data)
+    return (size, digest.intdigest()) == (staged.size, staged.checksum)

@@ -28,7 +28,7 @@ class StagedFile(Ticket):
     path: str
     records: int
     size: int
-    checksum: int  # The CRC-32C of all its bytes, by which it is known once it has moved.
+    checksum: int  # The XXH3 hash of all its bytes, by which it is known once it has moved.
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def cases(folder: Path) -> Iterator[Case]:
     yield case
     out = folder / "out"
     floor = floors.bare_writes(large, out)
-    job = "Floor of Write large: the CRC and the bare write call"
+    job = "Floor of Write large: the CRC and the bare write calls"
     yield replace(case, job=job, ours=floor, goal=None)
 
     yield built_in.writing("Write 0-byte records", [b""] * 300_000, folder)
