@@ -1,4 +1,4 @@
-"""The least work that a job can take, with no pipeline around it."""
+"""The least work that a job can take. Where the job is a pipeline, so is its floor."""
 
 import array
 import collections
@@ -6,32 +6,39 @@ import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
+
+import apache_beam as beam
 
 from beam_tfrecord import crc32c, read_records
-from beam_tfrecord._format import codecs, deflate
+from beam_tfrecord._format import codecs, deflate, frames
+from beam_tfrecord._format.records import Bytes
 from beam_tfrecord._storage.local_store import LocalStore
 from benchmarks import digests, sides, workloads
 from benchmarks.cases import Side
 
-_CHUNK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 20
 
 
-def bare_reads(
-    path: Path | str, records: Sequence[bytes], numbers: Iterable[int]
-) -> Callable[[], Iterator[bytes]]:
+def bare_reads(path: str, records: Sequence[bytes], idle_path: str) -> Side:
     """Is told where each record is, copies it once out of the page cache, and computes its CRC."""
-    starts = workloads.frame_starts(records)
-    spans = [(len(records[n]), starts[n] + workloads.HEADER_BYTES) for n in numbers]
+    starts = [start + workloads.HEADER_BYTES for start in workloads.frame_starts(records)]
+    _spans[:] = zip(map(len, records), starts, strict=True)
+    return sides.reader(
+        lambda source: beam.Impulse() | beam.FlatMap(_read, source), path, idle_path
+    )
 
-    def read() -> Iterator[bytes]:
-        with open(path, "rb", buffering=0) as file:
-            descriptor = file.fileno()
-            for size, offset in spans:
-                record = os.pread(descriptor, size, offset)
-                crc32c(record)
-                yield record
 
-    return read
+_spans: list[tuple[int, int]] = []  # Here, they stay out of Beam's pickles.
+
+
+def _read(_: bytes, path: str) -> Iterator[bytes]:
+    with open(path, "rb", buffering=0) as file:
+        descriptor = file.fileno()
+        for size, offset in _spans if os.stat(path).st_size else ():
+            record = os.pread(descriptor, size, offset)
+            crc32c(record)
+            yield record
 
 
 def bare_lookup(path: str, records: Sequence[bytes]) -> Callable[[int], bytes]:
@@ -50,34 +57,64 @@ def bare_lookup(path: str, records: Sequence[bytes]) -> Callable[[int], bytes]:
 
 
 def bare_writes(records: Sequence[bytes], folder: Path) -> Side:
-    """Computes each record's CRC, and writes a megabyte at a time with no frames."""
-    groups = [records[at : at + 10] for at in range(0, len(records), 10)]
-
-    def write() -> None:
-        with LocalStore().create(str(folder / "bare")) as file:
-            for group in groups:
-                collections.deque(map(crc32c, group), maxlen=0)
-                file.writelines(group)
+    """Computes each record's CRC, and writes them with no frames."""
 
     def cut_apart(_: Path) -> digests.Digest:
-        with open(folder / "bare", "rb") as file:
+        with open(folder / "part", "rb") as file:
             return digests.of_records(file.read(len(record)) for record in records)
 
-    return sides.saver(write, folder, cut_apart)
+    return _writer(_summed, records, folder, cut_apart)
 
 
-def deflate_alone(records: Sequence[bytes], folder: Path) -> Side:
-    """Deflates ready frames at our level, in memory."""
-    path = folder / "frames"
-    frames = memoryview(Path(workloads.saved(path, records)).read_bytes())
-    chunks = [frames[at : at + _CHUNK_BYTES] for at in range(0, len(frames), _CHUNK_BYTES)]
+def bare_deflate(records: Sequence[bytes], folder: Path) -> Side:
+    """Is given each record in its frame, and writes a deflate stream with no envelope."""
 
-    def work() -> list[bytes]:
-        level = codecs.GZIP.default_level
-        return [bytes(block) for chunk in chunks for block in deflate.deflate([chunk], level)]
+    def inflate(_: Path) -> digests.Digest:
+        blocks = (folder / "part").read_bytes()
+        (folder / "plain").write_bytes(zlib.decompressobj(wbits=-15).decompress(blocks))
+        return digests.of_records(read_records(folder / "plain"))
 
-    def output(blocks: list[bytes]) -> digests.Digest:
-        path.write_bytes(zlib.decompressobj(wbits=-15).decompress(b"".join(blocks)))
-        return digests.of_records(read_records(path))
+    framed = {record: b"".join(frames.frame_parts([record])) for record in set(records)}
+    return _writer(_deflated, [framed[record] for record in records], folder, inflate)
 
-    return Side(work, output)
+
+def _summed(block: list[bytes]) -> Iterable[Bytes]:
+    collections.deque(map(crc32c, block), maxlen=0)
+    return block
+
+
+def _deflated(block: list[bytes]) -> Iterable[Bytes]:
+    return deflate.deflate([b"".join(block)], codecs.GZIP.default_level)
+
+
+_Work = Callable[[list[bytes]], Iterable[Bytes]]
+
+
+def _writer(
+    work: _Work, values: Sequence[bytes], folder: Path, read_back: Callable[[Path], object]
+) -> Side:
+    count = _BLOCK_BYTES * len(values) // sum(map(len, values)) + 1
+    return sides.writer(
+        lambda path: beam.ParDo(_WriteFn(path, work, count)), values, folder, read_back
+    )
+
+
+class _WriteFn(beam.DoFn):
+    """Writes what `work` makes of each `count` elements."""
+
+    def __init__(self, path: str, work: _Work, count: int) -> None:
+        self._path, self._work, self._count = path, work, count
+
+    def start_bundle(self) -> None:
+        self._file = LocalStore().create(self._path)
+        self._block: list[bytes] = []
+
+    def process(self, value: Any) -> None:
+        self._block.append(value)
+        if len(self._block) == self._count:
+            self._file.writelines(self._work(self._block))
+            self._block = []
+
+    def finish_bundle(self) -> None:
+        with self._file:
+            self._file.writelines(self._work(self._block))

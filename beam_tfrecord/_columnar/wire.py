@@ -42,6 +42,13 @@ def read_field(data: np.ndarray, at: int, end: int) -> tuple[int, int, int]:
     The value of a varint is its number. Any other value is the position where its bytes start.
     The start and the end of a group are each a field with no bytes.
     """
+    if at + 2 <= end:  # Most fields have one byte for their tag, and one for their size or value.
+        tag, second = load8(data, at), load8(data, at + 1)
+        if (tag & 0x85 | second & 0x80) == 0 and tag >= 8:
+            if tag & 7 == VARINT:
+                return tag, second, at + 2
+            if at + 2 + second <= end:
+                return tag, at + 2, at + 2 + second
     tag, start = read_varint(data, at, end)
     if start < 0 or start - at > _LONGEST_VARINT32 or not 8 <= tag <= 0xFFFFFFFF:
         return 0, 0, -1
@@ -105,7 +112,12 @@ def _has_valid_sequences(data: np.ndarray, at: int, end: int) -> bool:
 
 @inline
 def is_utf8(data: np.ndarray, at: int, end: int) -> bool:
-    bits = np.uint8(0)
-    for index in range(at, end):  # With no exit, this loop is vectorized.
-        bits = np.uint8(bits | data[np.uint64(index)])
-    return bool(bits < 0x80) or _has_valid_sequences(data, at, end)
+    bits = np.int64(0)
+    if end - at < 8:
+        for index in range(at, end):
+            bits |= load8(data, index)
+    else:  # The last word may overlap the one before it.
+        bits |= load64(data, end - 8)
+        for word in range((end - at) >> 3):
+            bits |= load64(data, at + 8 * word)
+    return bool(bits & ~0x7F7F7F7F7F7F7F7F == 0) or _has_valid_sequences(data, at, end)

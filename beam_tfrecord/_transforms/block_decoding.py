@@ -8,10 +8,11 @@ from typing import Any
 from apache_beam.metrics import Metrics
 from apache_beam.pvalue import TaggedOutput
 
-from beam_tfrecord._reading.block import Mode
+from beam_tfrecord._reading.block import Block, Mode
 from beam_tfrecord._reading.counts import Tally, count_fault
 from beam_tfrecord._reading.decoding import decode_block
 from beam_tfrecord._reading.tasks import Task
+from beam_tfrecord._storage.store import File
 from beam_tfrecord._transforms.splitting import NAMESPACE
 from beam_tfrecord._transforms.steps import StatelessFn
 from beam_tfrecord.errors import Fault
@@ -62,9 +63,13 @@ class DecodeFn(StatelessFn):
 
     def process(self, element: Any) -> Any:
         # No generator: a Python frame for each record would cost as much as reading it.
-        file, block, learnt = element
+        blocks, learnt = element
         if self._decoder is None:
             self._decoder = self._make_decoder(learnt) if learnt else self._make_decoder()
+        return itertools.chain.from_iterable(itertools.starmap(self._outputs, blocks))
+
+    def _outputs(self, file: File, block: Block) -> Iterable[Any]:
+        assert self._decoder
         decoder = partial(self._decoder, file=file) if self._with_file else self._decoder
         decoded = decode_block(block, decoder)
         self._records.inc(decoded.records)

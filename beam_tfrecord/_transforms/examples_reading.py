@@ -198,6 +198,8 @@ class _SurveyFn(StatelessFn):
         self._surveyor = Surveyor(self._request)
 
     def process(self, element: Any) -> Any:
-        file, block, _ = element
-        surveyor = partial(self._surveyor, file=file)
-        return [(0, part) for part in decode_blocks(file.path, [block], surveyor, self._on_damage)]
+        blocks, _ = element
+        for file, block in blocks:
+            surveyor = partial(self._surveyor, file=file)
+            for findings in decode_blocks(file.path, [block], surveyor, self._on_damage):
+                yield 0, findings

@@ -1,14 +1,18 @@
 """The sink for Beam's `fileio.WriteToFiles`."""
 
 import copy
+from functools import partial
 from typing import Any, BinaryIO, Self
 
 import apache_beam as beam
 from apache_beam.io import fileio
 from apache_beam.io.filesystem import CompressionTypes
 
+from beam_tfrecord._format.records import Bytes
 from beam_tfrecord._transforms.arguments import check_coder, encoder_of
 from beam_tfrecord._writing.single_file import RecordWriter, packer_for
+
+_MOST_JOINED_BYTES = 4 << 20
 
 
 class TFRecordSink:
@@ -44,10 +48,17 @@ class TFRecordSink:
         return fileio.FileMetadata("application/octet-stream", CompressionTypes.UNCOMPRESSED)
 
     def open(self, fh: BinaryIO) -> None:
-        self._writer = RecordWriter(fh, self._packer, encoder_of(self._coder))
+        self._writer = RecordWriter(
+            partial(_write_joined, fh), self._packer, encoder_of(self._coder)
+        )
 
     def write(self, record: Any) -> None:
         self._writer.add(record)
 
     def flush(self) -> None:
         self._writer.finish()
+
+
+def _write_joined(stream: BinaryIO, parts: list[Bytes]) -> None:
+    """Beam's stream makes two system calls for each long record, which cost more than a copy."""
+    stream.writelines([b"".join(parts)] if sum(map(len, parts)) <= _MOST_JOINED_BYTES else parts)

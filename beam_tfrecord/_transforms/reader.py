@@ -20,7 +20,7 @@ from apache_beam.options.value_provider import RuntimeValueProvider
 from apache_beam.pvalue import AsIter, PBegin, PCollection
 from apache_beam.transforms.error_handling import ErrorHandler
 from apache_beam.transforms.util import ReshufflePerKey
-from apache_beam.typehints import Any, Tuple
+from apache_beam.typehints import Any, List, Tuple
 
 from beam_tfrecord._format import codecs
 from beam_tfrecord._reading import matching
@@ -51,7 +51,7 @@ from beam_tfrecord.errors import Damage
 _MOST_VALIDATED = 100  # How far each pattern is listed while the pipeline is being built.
 _HIGH_COMPRESSION = 100
 _NUMBERED_TASK = Tuple[int, Task]
-_FILE_BLOCK = Tuple[Any, Block, bytes]  # A `FileBlock`.
+_DELIVERY = Tuple[List[Tuple[Any, Block]], bytes]  # A `Delivery`.
 
 
 class _Outlook(NamedTuple):
@@ -158,7 +158,7 @@ class Reader(beam.PTransform):
         return tasks | "Inform" >> flat_map(_NUMBERED_TASK, _with_learnt, AsIter(learnt))
 
     def blocks(self, tasks: PCollection, first_pass: str | None = None) -> PCollection:
-        """Returns `FileBlock`s.
+        """Returns the blocks, each in a `Delivery`.
 
         Args:
             first_pass: The label of a pass that learns a schema, ahead of the real one. It needs a
@@ -172,7 +172,7 @@ class Reader(beam.PTransform):
         # Not every runner takes a splittable DoFn in a stream.
         is_dynamic = self._outlook.long_files and not _is_streaming(tasks)
         fn = (ReadBlocksFn if is_dynamic else ReadWholeFn)(self._codec, self._mode, self._as_bytes)
-        step = beam.ParDo(fn).with_output_types(_FILE_BLOCK)
+        step = beam.ParDo(fn).with_output_types(_DELIVERY)
         label = first_pass or "ReadBlocks"
         if not self._sums_counts(tasks):
             return tasks | label >> step

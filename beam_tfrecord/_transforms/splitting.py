@@ -20,6 +20,7 @@ from apache_beam.metrics import Metrics
 from apache_beam.pvalue import TaggedOutput
 from apache_beam.runners.sdf_utils import RestrictionTrackerView
 
+from beam_tfrecord._format import frames
 from beam_tfrecord._format.codecs import Codec
 from beam_tfrecord._reading.block import Block, Mode
 from beam_tfrecord._reading.counts import Tally, count_fault
@@ -34,7 +35,8 @@ NAMESPACE = "beam_tfrecord"  # Of our metrics.
 TALLIES = "tallies"  # The tag of the output that has a `RANGE_TALLY` for each range of a file.
 
 NumberedTask = tuple[int, Task]  # The number is the key that the task is shuffled by.
-FileBlock = tuple[File, Block, bytes]  # The bytes are the task's `learnt`.
+# Blocks, and their task's `learnt`. Beam spends more on an element than we do on a small file.
+Delivery = tuple[list[tuple[File, Block]], bytes]
 # A task of the whole file; and a range's length, and its numbers of records and of faults.
 RANGE_TALLY = beam.typehints.Tuple[bytes, beam.typehints.Tuple[int, int, int]]
 
@@ -123,7 +125,7 @@ beam.coders.registry.register_coder(Block, _BlockCoder)
 
 
 class ReadBlocksFn(StatelessFn, beam.RestrictionProvider):
-    """Yields `FileBlock`s. In strict mode it raises at a fault, and otherwise passes it on."""
+    """Yields `Delivery`s. In strict mode it raises at a fault, and otherwise passes it on."""
 
     def __init__(self, codec: Codec | None, mode: Mode, as_bytes: bool = False) -> None:
         self._codec = codec
@@ -179,25 +181,33 @@ class _Reading(NamedTuple):
     as_bytes: bool  # See `open_source`.
     tracker: RestrictionTrackerView
 
-    def of(self, task: Task) -> Iterator[FileBlock | TaggedOutput]:
+    def of(self, task: Task) -> Iterator[Delivery | TaggedOutput]:
         return self._of_group(task) if task.is_group else self._of_range(task)
 
-    def _of_group(self, task: Task) -> Iterator[FileBlock]:
+    def _of_group(self, task: Task) -> Iterator[Delivery]:
         files = task.files
         compression_type = self.codec.name if self.codec else "auto"
         first = index = self.tracker.current_restriction().start
+        held: list[tuple[File, Block]] = []
+        room = frames.BLOCK_BYTES
         while self.tracker.try_claim(Block(index, index + 1)):
             file = files[index]
             for block in read_blocks(file, compression_type, self.mode):
-                yield file, block, task.learnt
+                held.append((file, block))
+                room -= len(block.records.data)
+                if room <= 0 or block.fault:
+                    yield held, task.learnt
+                    held, room = [], frames.BLOCK_BYTES
                 if block.fault and self.mode is Mode.STRICT:
                     raise block.fault.error(file.path)
             index += 1
+        if held:
+            yield held, task.learnt
         self.tracker.try_claim(None)
         _FILES_READ.inc(index - first)
         _BYTES_READ.inc(sum(file.size for file in files[first:index]))
 
-    def _of_range(self, task: Task) -> Iterator[FileBlock | TaggedOutput]:
+    def _of_range(self, task: Task) -> Iterator[Delivery | TaggedOutput]:
         (file,) = task.files
         span, tally = self.tracker.current_restriction(), Tally()
         _FILES_READ.inc(span.start == 0)
@@ -208,7 +218,7 @@ class _Reading(NamedTuple):
                     break
                 _BYTES_READ.inc(block.end - max(block.start, counted))
                 counted, tally = block.end, tally.plus(block)
-                yield file, block, task.learnt
+                yield [(file, block)], task.learnt
                 if block.fault and self.mode is Mode.STRICT:
                     raise block.fault.error(file.path)
                 if block is not found:
@@ -220,7 +230,7 @@ class _Reading(NamedTuple):
         if (length := span.stop - span.start) < file.size:
             yield TaggedOutput(TALLIES, (Task((file,)).to_bytes(), (length, *tally)))
         elif fault := count_fault(file, tally):
-            yield file, Block(file.size, file.size, fault=fault), task.learnt
+            yield [(file, Block(file.size, file.size, fault=fault))], task.learnt
 
 
 def _first_range(task: Task, codec: Codec | None) -> Range:

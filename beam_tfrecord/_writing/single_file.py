@@ -1,10 +1,10 @@
 """Writing one file."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, BinaryIO
+from typing import Any
 
 from beam_tfrecord._format import codecs
-from beam_tfrecord._format.assembly import assembler_for
+from beam_tfrecord._format.assembly import Write, assembler_for
 from beam_tfrecord._format.chunks import Packer
 from beam_tfrecord._storage.paths import Pattern, resolve
 from beam_tfrecord._storage.saving import replacing
@@ -16,14 +16,14 @@ def packer_for(path: str, compression_type: str, compression_level: int | None) 
 
 
 class RecordWriter(Batcher):
-    """Writes each value that is added to an open stream, a block at a time."""
+    """Takes values one by one, and gives `write` the parts of a block at a time."""
 
     def __init__(
-        self, stream: BinaryIO, packer: Packer, encode: Callable[[Any], bytes] | None = None
+        self, write: Write, packer: Packer, encode: Callable[[Any], bytes] | None = None
     ) -> None:
         super().__init__(encode)
         self._packer = packer
-        self._assembler = assembler_for(packer.codec, stream.writelines)
+        self._assembler = assembler_for(packer.codec, write)
 
     def flush(self) -> list[list[bytes]]:
         for records in super().flush():
@@ -56,7 +56,7 @@ def write_records(
     if isinstance(records, bytes | str):
         raise TypeError("records must be an iterable of bytes; put a single record in a list")
     with replacing(target) as stream:
-        writer = RecordWriter(stream, packer)
+        writer = RecordWriter(stream.writelines, packer)
         add = writer.add
         for record in records:
             add(record)

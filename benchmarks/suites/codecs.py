@@ -55,7 +55,7 @@ def cases(folder: Path) -> Iterator[Case | Probe]:
         case = built_in.writing(job, records, folder, goal, file_name_suffix=codec.suffix)
         yield case
         if codec.suffix == ".gz":
-            floor = floors.deflate_alone(records, folder)
+            floor = floors.bare_deflate(records, folder / "out")
             yield replace(case, job=f"Floor of {job}: deflate alone", ours=floor, goal=None)
 
     yield _size("medium", medium * 4, folder)

@@ -33,9 +33,7 @@ def cases(folder: Path) -> Iterator[Case]:
     large = workloads.large() * 40
     case = read("large", large, 1.8)
     yield case
-    floor = sides.stream(
-        floors.bare_reads(folder / "records", large, range(len(large))), digests.of_records
-    )
+    floor = floors.bare_reads(str(folder / "records"), large, workloads.empty_file(folder))
     yield replace(case, job="Floor of Read large: one copy and the CRC", ours=floor, goal=None)
 
     frames = (workloads.saved(folder / "inner", small[at : at + 5]) for at in range(100))

@@ -108,7 +108,7 @@ def test_dynamic_splits_and_checkpoints_at_any_moment(case, block_size, as_bytes
         pending, found = [piece.span for _, piece in plan(codec, Mode.RECOVER, task)], []
         while pending:
             tracker = RangeTracker(pending.pop(0))
-            for _, block, _ in fn.process(task, tracker):
+            for [(_, block)], _ in fn.process(task, tracker):
                 found += contents([block])
                 for fraction in draws.draw(st.lists(st.floats(0, 1), max_size=2)):
                     if split := tracker.try_split(fraction):
@@ -165,17 +165,18 @@ def test_what_may_not_be_split_never_is(data, range_bytes):
     assert not any(splits)
 
 
-@given(st.lists(st.floats(0, 1), max_size=12))
-def test_a_group_of_files_can_be_split_between_any_two(fractions):
+@given(st.lists(st.floats(0, 1), max_size=12), st.integers(1, 4))
+def test_a_group_of_files_can_be_split_between_any_two_blocks(fractions, files_to_a_block):
     fn, data = ReadBlocksFn(None, Mode.STRICT), framed(TEN)
     paths = [f"memory{number}" for number in range(9)]
     task = 0, Task(tuple(File(path, len(data)) for path in paths))
     pending, found = [fn.initial_restriction(task)], []
-    with in_memory(data):
+    with in_memory(data, block_size=files_to_a_block * len(data)):
         while pending:
             tracker = RangeTracker(pending.pop(0))
-            for file, *_ in fn.process(task, tracker):
-                found.append(file.path)
+            for blocks, _ in fn.process(task, tracker):
+                assert len(blocks) <= files_to_a_block
+                found += [file.path for file, _ in blocks]
                 if fractions and (split := tracker.try_split(fractions.pop())):
                     pending.insert(0, split[1])
             tracker.check_done()

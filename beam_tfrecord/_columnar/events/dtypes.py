@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import DTypeLike
 
@@ -30,6 +29,15 @@ def _stored_as(tag: int, dtype: DTypeLike) -> NumberType:
     return NumberType(tag, width, lambda bits: bits.astype(f"u{width}").view(dtype))
 
 
+def _short_float(tag: int, width: int, name: str) -> NumberType:
+    def from_bits(bits: np.ndarray) -> np.ndarray:
+        import ml_dtypes  # It can take over half a second, and few logs need it.
+
+        return bits.astype(f"u{width}").view(getattr(ml_dtypes, name))
+
+    return NumberType(tag, width, from_bits)
+
+
 def _short_int(size: int, signed: bool) -> NumberType:
     low = -(2 ** (size - 1)) if signed else 0
     return NumberType(_INT, 1, lambda bits: (bits - low) % 2**size + low)
@@ -41,12 +49,12 @@ NUMBER_TYPES: dict[int, NumberType] = {
         "FLOAT": _stored_as(_FLOAT, np.float32),
         "DOUBLE": _stored_as(_DOUBLE, np.float64),
         "HALF": _stored_as(_HALF, np.float16),
-        "BFLOAT16": _stored_as(_HALF, ml_dtypes.bfloat16),
-        "FLOAT8_E5M2": _stored_as(_FLOAT8, ml_dtypes.float8_e5m2),
-        "FLOAT8_E4M3FN": _stored_as(_FLOAT8, ml_dtypes.float8_e4m3fn),
-        "FLOAT8_E4M3FNUZ": _stored_as(_FLOAT8, ml_dtypes.float8_e4m3fnuz),
-        "FLOAT8_E4M3B11FNUZ": _stored_as(_FLOAT8, ml_dtypes.float8_e4m3b11fnuz),
-        "FLOAT8_E5M2FNUZ": _stored_as(_FLOAT8, ml_dtypes.float8_e5m2fnuz),
+        "BFLOAT16": _short_float(_HALF, 2, "bfloat16"),
+        "FLOAT8_E5M2": _short_float(_FLOAT8, 1, "float8_e5m2"),
+        "FLOAT8_E4M3FN": _short_float(_FLOAT8, 1, "float8_e4m3fn"),
+        "FLOAT8_E4M3FNUZ": _short_float(_FLOAT8, 1, "float8_e4m3fnuz"),
+        "FLOAT8_E4M3B11FNUZ": _short_float(_FLOAT8, 1, "float8_e4m3b11fnuz"),
+        "FLOAT8_E5M2FNUZ": _short_float(_FLOAT8, 1, "float8_e5m2fnuz"),
         "FLOAT4_E2M1FN": NumberType(_FLOAT8, 1, lambda bits: _FLOAT4_VALUES[bits % 16]),
         "BOOL": NumberType(_BOOL, 1, lambda bits: bits != 0),
         "INT2": _short_int(2, signed=True),

@@ -74,7 +74,7 @@ class ColumnBuilder:
         items = self._values(column, heads, tails, None)
         if column.is_map and (counts > 1).any():
             offsets, items = _without_replaced_keys(offsets, items)
-        return buffers.list_array(column.arrow_field.type, offsets, items)
+        return buffers.list_array(column.datatype, offsets, items)
 
     def _values(
         self, column: Column, heads: np.ndarray, tails: np.ndarray, valid: np.ndarray | None

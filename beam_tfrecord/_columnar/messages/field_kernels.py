@@ -132,10 +132,15 @@ def gather_values(
 
 
 @kernel
-def join_spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, joined: np.ndarray) -> None:
-    """Copies spans of `data` end to end into `joined`, which has exactly their size."""
-    at = 0
+def join_spans(
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, joined: np.ndarray, offsets: np.ndarray
+) -> None:
+    """Copies spans of `data` end to end into `joined`, which has exactly their size.
+
+    `offsets` gets where each starts there, and then where the last one ends.
+    """
+    offsets[0] = at = 0
     for row in range(len(starts)):
         size = ends[row] - starts[row]
         copy_exactly(data, starts[row], size, joined, at)
-        at += size
+        offsets[row + 1] = at = at + size

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from beam_tfrecord._columnar import buffers
 from beam_tfrecord._columnar.decoder import Rejection
-from beam_tfrecord._columnar.messages.field_kernels import join_spans
 from beam_tfrecord._columnar.messages.handle_kernels import (
     CUT_END,
     CUT_START,
@@ -20,7 +19,7 @@ from beam_tfrecord._columnar.messages.handle_kernels import (
     find_handles,
 )
 from beam_tfrecord._columnar.messages.message_decoder import MessageDecoder, decode_all
-from beam_tfrecord._columnar.messages.spans import STEPS_PER_VALUE, span_array
+from beam_tfrecord._columnar.messages.spans import joined_spans, span_array
 from beam_tfrecord._format.records import Records, as_array
 from beam_tfrecord.protos import DataType, ResourceHandleProto
 
@@ -52,7 +51,9 @@ class HandleDecoder:
     def __call__(self, records: Records) -> tuple[pa.Table, list[Rejection]]:
         handles, owners, reasons = self._unwrap(records)
         table, rejections = self._messages(handles)
-        rows = np.delete(np.arange(len(handles)), [rejection.row for rejection in rejections])
+        rows = np.arange(len(handles))
+        if rejections:
+            rows = np.delete(rows, [rejection.row for rejection in rejections])
         impostors = np.concatenate([np.zeros(0, bool), *map(_are_impostors, table.to_batches())])
         impostors &= (handles.ends > handles.starts)[rows]  # No bytes are any message's default.
         reason = self._messages.not_this_type("it is another type of message")
@@ -83,11 +84,7 @@ class HandleDecoder:
     def _with_dtype_names(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         lists = batch.column(self._index)
         numbers = buffers.numbers_in(lists.values.field("dtype"), np.int32)
-        distinct = np.unique(numbers)
-        # A dtype newer than our list keeps its number.
-        names = Records.of([_DTYPE_NAMES.get(n, str(n)).encode() for n in distinct.tolist()])
-        codes = distinct.searchsorted(numbers)
-        dtypes = span_array(pa.string(), names.data, names.starts[codes], names.ends[codes])
+        dtypes = _dtype_names(numbers)
         members = [dtypes, lists.values.field("shape")]
         components = buffers.structs_of(self._components.value_type, len(dtypes), members)
         columns = batch.columns
@@ -99,16 +96,30 @@ class HandleDecoder:
 _kept_decoder = functools.cache(HandleDecoder)
 
 
+def _dtype_names(numbers: np.ndarray) -> pa.Array:
+    names, codes = _USUAL_NAMES, numbers
+    if len(numbers) and not 0 <= numbers.min() <= numbers.max() < len(names):
+        distinct, codes = np.unique(numbers, return_inverse=True)
+        names = _names_of(distinct.tolist())
+    return span_array(pa.string(), names.data, names.starts.take(codes), names.ends.take(codes))
+
+
+def _names_of(numbers: Iterable[int]) -> Records:
+    """A dtype newer than our list keeps its number."""
+    return Records.of([_DTYPE_NAMES.get(number, str(number)).encode() for number in numbers])
+
+
+_USUAL_NAMES = _names_of(range(max(_DTYPE_NAMES) + 1))
+
+
 def _cut(data: np.ndarray, spans: np.ndarray) -> Records:
     """Returns the handles, without the components that they repeat from those before them."""
     cut_sizes = spans[:, CUT_END] - spans[:, CUT_START]
     if not cut_sizes.any():
         return Records(data, spans[:, START].copy(), spans[:, END].copy())
-    offsets = buffers.offsets_of(spans[:, END] - spans[:, START] - cut_sizes)
     starts, ends = spans[:, [START, CUT_END]].ravel(), spans[:, [CUT_START, END]].ravel()
-    joined = np.empty(offsets[-1], np.uint8)
-    join_spans.sized(len(starts) * STEPS_PER_VALUE)(data, starts, ends, joined)
-    return Records(as_array(joined), offsets[:-1], offsets[1:])
+    joined, offsets = joined_spans(data, starts, ends, np.int64)
+    return Records(as_array(joined), offsets[:-1:2].copy(), offsets[2::2].copy())
 
 
 def _are_impostors(batch: pa.RecordBatch) -> np.ndarray:

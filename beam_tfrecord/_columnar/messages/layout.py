@@ -42,6 +42,7 @@ class Form(Enum):
 class Column(NamedTuple):
     field: Field
     form: Form
+    datatype: pa.DataType
     value_type: pa.DataType  # Of one value. For a map, of one entry.
     members: tuple["Column", ...]  # The columns of a STRUCT, WRAPPER or TIME, by field number.
     is_repeated: bool
@@ -50,12 +51,7 @@ class Column(NamedTuple):
 
     @property
     def arrow_field(self) -> pa.Field:
-        kind = self.value_type
-        if self.is_map:
-            kind = pa.map_(kind.field("key"), kind.field("value"))
-        elif self.is_repeated:
-            kind = pa.list_(pa.field("item", kind, nullable=False))
-        return pa.field(self.field.name, kind, self.is_nullable)
+        return pa.field(self.field.name, self.datatype, self.is_nullable)
 
 
 def columns_of(message_type: type[Message], time_unit: TimeUnit = "ns") -> tuple[Column, ...]:
@@ -98,10 +94,19 @@ def _columns(
             )
         form, value_type, members = _value(field, around, unit, counter)
         is_nullable = field.has_presence and not is_entry
+        types = _type_of(field, value_type), value_type
         columns.append(
-            Column(field, form, value_type, members, is_repeated(field), is_map(field), is_nullable)
+            Column(field, form, *types, members, is_repeated(field), is_map(field), is_nullable)
         )
     return tuple(columns)
+
+
+def _type_of(field: Field, value_type: pa.DataType) -> pa.DataType:
+    if is_map(field):
+        return pa.map_(value_type.field("key"), value_type.field("value"))
+    if is_repeated(field):
+        return pa.list_(pa.field("item", value_type, nullable=False))
+    return value_type
 
 
 def _value(

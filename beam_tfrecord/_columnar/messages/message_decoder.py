@@ -5,6 +5,7 @@ are regular, and `ColumnBuilder` reads them off the wire. The few whose meaning 
 rules of merging are first parsed and written again by protobuf itself, which makes them regular.
 """
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
@@ -58,12 +59,19 @@ def decode_all(decoder: Decoder, records: Iterable[bytes]) -> pa.Table:
     """Returns the table of records that a user gave, or raises for the first bad one."""
     if isinstance(records, bytes | bytearray | memoryview | str):
         raise TypeError(f"records must be an iterable of bytes; got one {type(records).__name__}")
-    if not (isinstance(records, list) and set(map(type, records)) <= {bytes}):
-        records = list(map(_as_bytes, records))
-    table, rejections = decoder(Records.of(records))
+    table, rejections = decoder(_joined(records))
     if rejections:
         raise ValueError(f"record {rejections[0].row}: {rejections[0].reason}")
     return table
+
+
+def _joined(records: Iterable[bytes]) -> Records:
+    if isinstance(records, list):  # Joining finds a wrong type sooner than a look at each would.
+        with contextlib.suppress(TypeError):
+            joined = Records.of(records)
+            if records and joined.ends[-1] == len(joined.data):
+                return joined
+    return Records.of(list(map(_as_bytes, records)))
 
 
 def _as_bytes(record: bytes) -> bytes:

@@ -3,12 +3,22 @@
 import numpy as np
 import pyarrow as pa
 
-from beam_tfrecord._columnar.buffers import bitmap_of, offsets_of
+from beam_tfrecord._columnar.buffers import bitmap_of
 from beam_tfrecord._columnar.messages.field_kernels import join_spans
 
 # What a value counts for in `Kernel.sized`, since a kernel is called again for every column. A
 # whole block is then never interpreted.
 STEPS_PER_VALUE = 256
+
+
+def joined_spans(
+    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, offset_type: type[np.integer]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns a copy of the spans, end to end, and their offsets in it."""
+    joined = np.empty(np.add.reduce(ends - starts), np.uint8)
+    offsets = np.empty(len(starts) + 1, offset_type)
+    join_spans.sized(len(starts) * STEPS_PER_VALUE)(data, starts, ends, joined, offsets)
+    return joined, offsets
 
 
 def span_array(
@@ -19,8 +29,6 @@ def span_array(
     valid: np.ndarray | None = None,
 ) -> pa.Array:
     """Copies spans of `data`, in any order, into a `string` or `binary` array."""
-    offsets = offsets_of(ends - starts, np.int32)
-    joined = np.empty(offsets[-1], np.uint8)
-    join_spans.sized(len(starts) * STEPS_PER_VALUE)(data, starts, ends, joined)
+    joined, offsets = joined_spans(data, starts, ends, np.int32)
     buffers = [bitmap_of(valid), pa.py_buffer(offsets), pa.py_buffer(joined)]
     return pa.Array.from_buffers(kind, len(starts), buffers)
