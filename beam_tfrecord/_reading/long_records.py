@@ -17,6 +17,7 @@ from beam_tfrecord._reading.source import FileSource
 
 LONG_RECORD_BYTES = 48 << 10  # From this mean length on, two more system calls cost less.
 
+_BLOCKS_AT_ONCE = 4  # Passing a block on costs as much as reading two images.
 _MOST_RECORDS = 64  # In one block, in case the records turn short.
 _GAP = struct.Struct("<IQI")  # A payload's checksum, and the header of the next frame.
 _NO_DATA = as_array(b"")
@@ -42,9 +43,9 @@ def are_long(records: Records) -> bool:
 
 
 def read_separately(source: FileSource, start: int, stop: int) -> SeparateRecords:
-    """Returns about a block of the sound frames that start from `start` up to `stop`."""
+    """Returns a few blocks' worth of the sound frames that start from `start` up to `stop`."""
     payloads: list[bytes] = []
-    at, stop = start, min(stop, start + 2 * frames.BLOCK_BYTES)
+    at, stop = start, min(stop, start + _BLOCKS_AT_ONCE * frames.BLOCK_BYTES)
     with source.unbuffered(start) as read:
         gap = bytes(OVERHEAD - HEADER) + read(HEADER)
         while at < stop and len(gap) == OVERHEAD and len(payloads) < _MOST_RECORDS:

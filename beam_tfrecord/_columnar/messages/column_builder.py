@@ -66,7 +66,7 @@ class ColumnBuilder:
     def _lists(
         self, column: Column, starts: np.ndarray, ends: np.ndarray, counts: np.ndarray
     ) -> pa.Array:
-        offsets = buffers.offsets_of(counts, np.int32)
+        offsets = buffers.offsets_of(counts).astype(np.int32)
         heads, tails = np.empty((2, offsets[-1]), np.int64)
         tag = column.field.number << 3 | wire_type(column.field)
         gather = gather_values.sized(self._steps)

@@ -42,9 +42,9 @@ NOT_TEXT = 16  # It has a string that is not UTF-8.
 # enum lacks, or a map entry with a third field.
 IRREGULAR = 32
 
-# What is kept of a message while one inside it is walked.
-FRAME_WIDTH = 5
-_TYPE, _END, _SLOTS, _CLOSING_TAG, _IF_UNKNOWN = range(FRAME_WIDTH)
+# What is kept of a message while one inside it is walked. Its rules lie from low to high.
+FRAME_WIDTH = 6
+_LOW, _HIGH, _END, _SLOTS, _CLOSING_TAG, _IF_UNKNOWN = range(FRAME_WIDTH)
 
 
 @inline
@@ -97,7 +97,7 @@ def _examine_record(
 ) -> tuple[int, int]:
     """Returns the evidence and the steps that are left. If those are negative, it gave up."""
     evidence = depth = slots = closing_tag = 0
-    message, if_unknown = ROOT, UNKNOWN
+    low, high, if_unknown = firsts[ROOT], firsts[ROOT + 1], UNKNOWN
     while (at < end or depth) and steps >= 0:
         steps -= 1
         tag = value = 0  # The end of a sized message closes it as an end tag closes a group.
@@ -110,18 +110,20 @@ def _examine_record(
             if tag != closing_tag:
                 return evidence | MALFORMED, steps
             depth -= 1
-            message, end, slots = stack[depth, _TYPE], stack[depth, _END], stack[depth, _SLOTS]
-            closing_tag, if_unknown = stack[depth, _CLOSING_TAG], stack[depth, _IF_UNKNOWN]
+            frame = stack[np.uint64(depth)]
+            low, high, end, slots = frame[_LOW], frame[_HIGH], frame[_END], frame[_SLOTS]
+            closing_tag, if_unknown = frame[_CLOSING_TAG], frame[_IF_UNKNOWN]
             continue
 
         content, child = MESSAGE if wire_type == GROUP else -1, OPAQUE
-        rule = find_rule(rules, firsts[message], firsts[message + 1], tag >> 3)
+        rule = find_rule(rules, low, high, tag >> 3)
         if rule < 0:
             evidence |= if_unknown
-        elif wire_type == rules[rule, WIRE_TYPE]:
-            evidence |= KNOWN | (IRREGULAR if slots & rules[rule, SLOT] else 0)
-            slots |= rules[rule, SLOT]
-            content, child = rules[rule, CONTENT], rules[rule, CHILD]
+        elif wire_type == rules[np.uint64(rule), WIRE_TYPE]:
+            known = rules[np.uint64(rule)]
+            evidence |= KNOWN | (IRREGULAR if slots & known[SLOT] else 0)
+            slots |= known[SLOT]
+            content, child = known[CONTENT], known[CHILD]
         elif wire_type == SIZED and rules[rule, IS_REPEATED] and rules[rule, WIRE_TYPE] != GROUP:
             steps -= (at - value) >> 1 if rules[rule, WIRE_TYPE] == VARINT else 0
             if steps >= 0:
@@ -138,10 +140,12 @@ def _examine_record(
         elif content in (MESSAGE, MAP_ENTRY):
             if depth == len(stack):
                 return evidence | MALFORMED, steps
-            stack[depth, _TYPE], stack[depth, _END], stack[depth, _SLOTS] = message, end, slots
-            stack[depth, _CLOSING_TAG], stack[depth, _IF_UNKNOWN] = closing_tag, if_unknown
+            frame = stack[np.uint64(depth)]
+            frame[_LOW], frame[_HIGH], frame[_END], frame[_SLOTS] = low, high, end, slots
+            frame[_CLOSING_TAG], frame[_IF_UNKNOWN] = closing_tag, if_unknown
             depth += 1
-            message, slots, closing_tag = child, 0, tag - GROUP + GROUP_END
+            low, high = firsts[np.uint64(child)], firsts[np.uint64(child + 1)]
+            slots, closing_tag = 0, tag - GROUP + GROUP_END
             if_unknown = UNKNOWN | IRREGULAR if content == MAP_ENTRY else UNKNOWN
             if wire_type == SIZED:
                 at, end, closing_tag = value, at, 0

@@ -23,6 +23,8 @@ from beam_tfrecord._columnar.wire import (
 from beam_tfrecord._format.jit import inline, kernel, subroutine
 from beam_tfrecord._format.primitives import copy_exactly, load8, load32, load64
 
+_SHORT_SPAN = 64
+
 
 @subroutine
 def _group_end(data: np.ndarray, at: int, end: int) -> tuple[int, int]:
@@ -132,15 +134,23 @@ def gather_values(
 
 
 @kernel
-def join_spans(
-    data: np.ndarray, starts: np.ndarray, ends: np.ndarray, joined: np.ndarray, offsets: np.ndarray
-) -> None:
-    """Copies spans of `data` end to end into `joined`, which has exactly their size.
-
-    `offsets` gets where each starts there, and then where the last one ends.
-    """
+def place_spans(starts: np.ndarray, ends: np.ndarray, offsets: np.ndarray) -> int:
+    """Works out where spans start if they lie end to end, and where the last one ends."""
     offsets[0] = at = 0
     for row in range(len(starts)):
-        size = ends[row] - starts[row]
-        copy_exactly(data, starts[row], size, joined, at)
-        offsets[row + 1] = at = at + size
+        offsets[row + 1] = at = at + ends[row] - starts[row]
+    return at
+
+
+@kernel
+def join_spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, joined: np.ndarray) -> None:
+    """Copies spans of `data` end to end into `joined`, which has exactly their size."""
+    at = 0
+    for row in range(len(starts)):
+        start, size = starts[row], ends[row] - starts[row]
+        if size <= _SHORT_SPAN <= min(len(data) - start, len(joined) - at):
+            # A fixed size needs no call and no branch. The next span overwrites the excess.
+            copy_exactly(data, start, _SHORT_SPAN, joined, at)
+        else:
+            copy_exactly(data, start, size, joined, at)
+        at += size

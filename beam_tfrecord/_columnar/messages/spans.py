@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord._columnar.buffers import bitmap_of
-from beam_tfrecord._columnar.messages.field_kernels import join_spans
+from beam_tfrecord._columnar.messages.field_kernels import join_spans, place_spans
 
 # What a value counts for in `Kernel.sized`, since a kernel is called again for every column. A
 # whole block is then never interpreted.
@@ -15,9 +15,9 @@ def joined_spans(
     data: np.ndarray, starts: np.ndarray, ends: np.ndarray, offset_type: type[np.integer]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns a copy of the spans, end to end, and their offsets in it."""
-    joined = np.empty(np.add.reduce(ends - starts), np.uint8)
-    offsets = np.empty(len(starts) + 1, offset_type)
-    join_spans.sized(len(starts) * STEPS_PER_VALUE)(data, starts, ends, joined, offsets)
+    offsets, steps = np.empty(len(starts) + 1, offset_type), len(starts) * STEPS_PER_VALUE
+    joined = np.empty(place_spans.sized(steps)(starts, ends, offsets), np.uint8)
+    join_spans.sized(steps)(data, starts, ends, joined)
     return joined, offsets
 
 
