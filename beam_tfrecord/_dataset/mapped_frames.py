@@ -13,6 +13,7 @@ import mmap
 import os
 import weakref
 
+import numba
 import numpy as np
 import pyarrow as pa
 
@@ -107,6 +108,8 @@ def _gathered(spans: np.ndarray, size: int) -> np.ndarray | None:
 
 
 def _can_gather() -> bool:
-    """A sandbox may forbid the call."""
+    """A sandbox may forbid the call, and it cannot be made if a user has turned Numba off."""
+    if numba.config.DISABLE_JIT:
+        return False
     byte = np.zeros(1, np.uint8)
     return _gathered(np.array([[byte.ctypes.data, 1]]), 1) is not None

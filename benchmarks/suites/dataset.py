@@ -1,16 +1,19 @@
 """`Dataset`, beside ArrayRecord for single records and `tf.data` for batches."""
 
+import contextlib
 import itertools
 import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import pyarrow as pa
 from array_record.python.array_record_module import ArrayRecordReader, ArrayRecordWriter
 
 from beam_tfrecord import Dataset, decode_examples
+from beam_tfrecord._dataset import mapped_frames
 from benchmarks import built_in, by_hand, digests, floors, sides, store, tf_data, tfx, workloads
 from benchmarks.cases import Case, Side
 
@@ -21,7 +24,11 @@ _BATCH = 512
 
 def cases(folder: Path) -> Iterator[Case]:
     medium = workloads.medium_examples()
-    yield from _random_access("medium", workloads.distinct(medium.records * 40), folder, 102_400)
+    distinct = workloads.distinct(medium.records * 40)
+    yield from _random_access("medium", distinct, folder, 102_400)
+    yield from _random_access("medium, in 1,000 shards", distinct, folder, 102_400, shards=1000)
+    with _too_large_to_map():
+        yield from _random_access("medium, too large to map", distinct, folder, 102_400)
     yield from _random_access("large", workloads.distinct(workloads.large() * 10), folder, 4096)
 
     records, expected = medium.records * 16, medium.digest * 16
@@ -29,6 +36,9 @@ def cases(folder: Path) -> Iterator[Case]:
     dataset = Dataset(path, schema=medium.schema)
     case = _batches("shuffled, 512, medium", dataset, path, expected, _BATCH, seed=1, goal=4)
     yield case
+    with _too_large_to_map():
+        unmapped, name = Dataset(path, schema=medium.schema), "shuffled, medium, too large to map"
+        yield _batches(name, unmapped, path, expected, _BATCH, seed=1)
     groups = list(tfx.batched(records, 4 * _BATCH))
     floor = sides.each(partial(decode_examples, schema=medium.schema), groups, digests.of_tables)
     job = "Floor of `Dataset.batches`: decoding alone, from memory"
@@ -72,11 +82,21 @@ def cases(folder: Path) -> Iterator[Case]:
     yield _batches("shuffled, ten images", images, path, digests.of_rows(rows) * 30, 10, seed=1)
 
 
-def _random_access(name: str, records: list[bytes], folder: Path, reads: int) -> Iterator[Case]:
+def _too_large_to_map() -> contextlib.AbstractContextManager:
+    """Takes the path of files that exceed the share of memory, with the page cache still warm."""
+    return mock.patch.object(mapped_frames, "MOST_SHARE_OF_MEMORY", 0)
+
+
+def _random_access(
+    name: str, records: list[bytes], folder: Path, reads: int, shards: int = 1
+) -> Iterator[Case]:
     """Both sides are open before they are timed: ours has made its index, and the peer read its."""
-    path = workloads.saved(folder / name, records)
-    dataset, peer = Dataset(path), _as_array_record(records, folder / f"{name}.array_record")
-    numbers = random.Random(4).choices(range(len(records)), k=reads)
+    size, own = len(records) // shards, sides.emptied(folder / "random")
+    parts = [records[shard * size : (shard + 1) * size] for shard in range(shards)]
+    paths = [workloads.saved(own / f"{shard}", part) for shard, part in enumerate(parts)]
+    peers = [_as_array_record(part, own / f"{shard}.peer") for shard, part in enumerate(parts)]
+    dataset = Dataset(paths)
+    numbers = random.Random(4).choices(range(len(dataset)), k=reads)
     expected = _checksums(records[number] for number in numbers)
     goals = (1.5, 4) if name == "medium" else (1, 1)
 
@@ -84,7 +104,9 @@ def _random_access(name: str, records: list[bytes], folder: Path, reads: int) ->
         return _checksums(itertools.chain.from_iterable(batches))
 
     ours = sides.each(dataset.__getitem__, numbers, _checksums)
-    theirs = sides.each(peer.read, [[number] for number in numbers], of_batches)
+    # The peer is told each record's shard and row, which we must work out.
+    places = [(peers[number // size], [number % size]) for number in numbers]
+    theirs = sides.stream(partial(itertools.starmap, ArrayRecordReader.read, places), of_batches)
     job = f"`Dataset[i]` at random, {name}"
     single = Case(job, _ARRAY_RECORD, reads, expected, ours, theirs, goals[0])
     yield single
@@ -92,13 +114,15 @@ def _random_access(name: str, records: list[bytes], folder: Path, reads: int) ->
     groups = [numbers[at : at + _BATCH] for at in range(0, reads, _BATCH)]
     # The peer reads a group sooner one record at a time than with one call for all.
     ours = sides.each(dataset.__getitems__, groups, of_batches)
-    theirs = sides.each(lambda group: [peer.read([n])[0] for n in group], groups, of_batches)
+    grouped = [places[at : at + _BATCH] for at in range(0, reads, _BATCH)]
+    theirs = sides.each(
+        lambda group: [peer.read(row)[0] for peer, row in group], grouped, of_batches
+    )
     job = f"`Dataset.__getitems__`, 512 at random, {name}"
-    grouped = replace(single, job=job, ours=ours, peer=theirs, goal=goals[1])
-    yield grouped
+    yield replace(single, job=job, ours=ours, peer=theirs, goal=goals[1])
 
     if name == "medium":
-        floor = sides.each(floors.bare_lookup(path, records), numbers, _checksums)
+        floor = sides.each(floors.bare_lookup(paths[0], records), numbers, _checksums)
         job = "Floor of `Dataset[i]`: a lookup, `pread` and the CRC"
         yield replace(single, job=job, ours=floor, goal=None)
 

@@ -18,6 +18,7 @@ from benchmarks.rows import Bound
 
 _TURNS = 2
 _ONE_TURN_SECONDS = 3  # A process that takes longer is timed once.
+_PORTABLE_CODE = {"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": "+sse4.2"}
 
 # Each program prints the seconds that it took once Beam was imported, and then its output.
 _WORKER = """
@@ -119,7 +120,14 @@ def cases(folder: Path) -> Iterator[Probe]:
             _after_beam, _FIRST_BLOCK, workloads.saved(folder / "block", examples.records)
         )
         job = f"A cold worker's first Examples block, of {size}"
-        yield probe(job, run, command_line.presence_of(examples.rows), 1.5, cold=True)
+        expected = command_line.presence_of(examples.rows)
+        yield probe(job, run, expected, 1.5, cold=True)
+
+    def with_shipped_cache(_: dict[str, str]) -> _Run:
+        return run(_PORTABLE_CODE | {"NUMBA_CACHE_DIR": str(folder / "shipped")})
+
+    job = "A new worker's first Examples block, of 1 MB, with a cache in its image"
+    yield probe(job, with_shipped_cache, expected, 1.5, cold=False)
 
 
 def _timed(words: Sequence[str], parse: Callable[[str], object], variables: dict[str, str]) -> _Run:

@@ -1,6 +1,7 @@
 """Decoding gives what protobuf's own parser gives, or a clear error."""
 
 import ctypes
+import itertools
 import json
 import mmap
 import random
@@ -90,6 +91,18 @@ def test_corpus_decodes_as_in_protobuf(entry):
 def test_corpus_files_of_other_types_are_refused(entry):
     with pytest.raises(ValueError, match=r"not a tf\.Example"):
         infer_schema(entry["path"])
+
+
+@pytest.mark.parametrize("name", ["", "n", "a longer name"])
+def test_every_changed_bit_of_a_short_entry_gives_protobufs_result_or_a_refusal(name):
+    """The parser has a shortcut for these, once it has met the name."""
+    integers = [[0], [300], [2**49], [2**55], [2**56], [-1], [1, 1], [1, 300], [300, 1], [1] * 8]
+    strings = [[b""], [b"x"], [b"x", b"y"], [b"\x80" * 8], [b"x" * (119 - len(name))], [b"x" * 120]]
+    for values in [*integers, [0.5], [0.5, 1.5], *strings]:
+        record = example({name: values})
+        for at, bit in itertools.product(range(min(len(record), 40)), range(8)):
+            changed = record[:at] + bytes([record[at] ^ 1 << bit]) + record[at + 1 :]
+            assert_agrees_with_protobuf([record, changed, record + record, record], False)
 
 
 def test_default_types_and_order():
