@@ -75,9 +75,8 @@ def _gather(spans: np.ndarray, target: np.ndarray, room: np.ndarray) -> int:
     for row in range(0, len(spans), _MOST_SPANS_A_CALL):
         room[0], room[1] = _address(target) + filled, len(target) - filled
         some = spans[row : row + _MOST_SPANS_A_CALL]
-        filled += max(
-            _process_vm_writev(process, _address(some), len(some), _address(room), 1, 0), 0
-        )
+        copied = _process_vm_writev(process, _address(some), len(some), _address(room), 1, 0)
+        filled += max(copied, 0)
     return filled
 
 

@@ -91,11 +91,7 @@ def in_batches(tables: Iterable[pa.Table], size: int) -> Iterator[pa.RecordBatch
             at = 0
             while len(batch) - at >= room:
                 full = _joined([*parts, batch.slice(at, room)])
-                parts, at, room = (
-                    [],
-                    at + room,
-                    size,
-                )  # Let go of the parts before the caller works.
+                parts, at, room = [], at + room, size  # The parts go before the caller works.
                 yield full
                 del full
             if at < len(batch):

@@ -93,7 +93,8 @@ class ShardWriter:
                 self._finish_shard()
                 continue
             chunk = self._format.packer.pack(batch if count == len(batch) else batch[:count])
-            self._ratio = Fraction(chunk.inflated_size, chunk.size)
+            if self._most_bytes < sys.maxsize:
+                self._ratio = Fraction(chunk.inflated_size, chunk.size)
             # A chunk that is too large has lowered the ratio, so the next try is shorter.
             if chunk.size <= room or shard.records + chunk.records == 1:
                 shard.add(chunk)

@@ -35,7 +35,8 @@ class StagingStream:
 
     def writelines(self, parts: Sequence[Bytes]) -> None:
         self._size += sum(map(len, parts))
-        check_file_size(self._path, self._size)
+        if self._store.max_file_bytes is not None:
+            check_file_size(self._path, self._size)
         for part in parts:
             self._digest.update(part)
         self._stream.writelines(parts)

@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord._columnar.buffers import check_short_offsets
-from beam_tfrecord._columnar.examples.arrow_types import TIMES
 from beam_tfrecord._columnar.examples.kinds import BYTES, UNSET, VALUE_TYPES
 from beam_tfrecord._columnar.examples.to_arrow import fill as f
 from beam_tfrecord._columnar.examples.to_arrow import ipc
@@ -80,10 +79,3 @@ class Arrays:
         if change.wanted is np.bool_:
             numbers = np.packbits(numbers, bitorder="little")
         self._bytes[start : start + numbers.nbytes] = numbers.view(np.uint8)
-
-
-def cast_numbers(numbers: pa.Array, datatype: pa.DataType) -> pa.Array:
-    """Casts int64 or float32 values to a type that is known to hold them."""
-    if datatype.id not in TIMES:
-        return numbers.cast(datatype)
-    return (numbers.cast(pa.int32()) if datatype.bit_width == 32 else numbers).view(datatype)

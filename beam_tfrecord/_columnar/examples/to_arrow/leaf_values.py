@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from beam_tfrecord._columnar.buffers import array_of, numbers_in, offsets_in, present_in
-from beam_tfrecord._columnar.examples.arrow_types import TEXTS
+from beam_tfrecord._columnar.examples.arrow_types import TEXTS, TIMES
 from beam_tfrecord._columnar.examples.kinds import BYTES, FLOAT, INT64
 from beam_tfrecord._columnar.examples.mapping import Leaf
-from beam_tfrecord._columnar.examples.to_arrow.arrays import Cells, cast_numbers
+from beam_tfrecord._columnar.examples.to_arrow.arrays import Cells
 from beam_tfrecord._columnar.examples.to_arrow.misfits import refuse, within
 
 # TensorFlow's names for types are otherwise NumPy's.
@@ -37,8 +37,15 @@ def _converted(leaf: Leaf, kind: int, cells: Cells) -> Cells:
         if leaf.kind == BYTES:
             return cells._replace(values=_strings(leaf, cells.values))
         if leaf.kind == INT64:
-            return cells._replace(values=cast_numbers(cells.values, leaf.value_type))
+            return cells._replace(values=_integers(cells.values, leaf.value_type))
     return cells
+
+
+def _integers(numbers: pa.Array, datatype: pa.DataType) -> pa.Array:
+    """Casts int64 values to a type that is known to hold them."""
+    if datatype.id not in TIMES:
+        return numbers.cast(datatype)
+    return (numbers.cast(pa.int32()) if datatype.bit_width == 32 else numbers).view(datatype)
 
 
 def _dtype_of(datatype: pa.DataType) -> np.dtype:

@@ -1,4 +1,4 @@
-"""The kernel that reads the wire format, and the only one that does.
+"""The kernel that reads the wire format. `short_entries` is its shortcut for the usual case.
 
 It follows protobuf: the last of two equal names or of two kinds wins, repeated values join, and
 unknown fields are skipped. It is stricter in one way. A known field of the wrong wire type, or a
@@ -22,6 +22,7 @@ from beam_tfrecord._columnar.examples.kinds import FLOAT, INT64, UNSET
 from beam_tfrecord._columnar.examples.memory import item, wide
 from beam_tfrecord._columnar.examples.names import NO_NAME, Names, add, find
 from beam_tfrecord._columnar.examples.to_arrow import tape as t
+from beam_tfrecord._columnar.examples.to_arrow.short_entries import parse_short_entries
 from beam_tfrecord._columnar.examples.to_arrow.varints import count_varints
 from beam_tfrecord._columnar.wire import (
     FIXED32,
@@ -34,16 +35,13 @@ from beam_tfrecord._columnar.wire import (
     read_varint,
 )
 from beam_tfrecord._format.jit import inline, kernel, subroutine
-from beam_tfrecord._format.primitives import load8, load32, load64
+from beam_tfrecord._format.primitives import load8
 from beam_tfrecord._format.records import MAX_RECORD_BYTES
 
 MAX_GROUP_DEPTH = 32
 # A tag is a field's number, and then three bits for its wire type.
 _FIRST, _SECOND = 1 << 3 | SIZED, 2 << 3 | SIZED
 _BROKEN = 0  # No field has this tag.
-_SHORT_ENTRY = 11  # The fewest bytes of an entry with a value.
-_TOP_BITS = ~0x7F7F7F7F7F7F7F7F
-_ONE_VARINT = 0x0080808080808080  # The top bits of a word that a long varint ends.
 
 
 @subroutine
@@ -95,13 +93,6 @@ def _objection(tag: int, known_fields: int) -> int:
 
 
 @inline
-def _open_cell(tape: t.Tape, index: int, node: int, kind: int, run: int) -> None:
-    cell = item(tape.cells, index)
-    cell.node, cell.kind, cell.count, cell.byte_count = node, kind, 0, 0
-    cell.first_run = cell.end_run = run
-
-
-@inline
 def _parse_feature(tape: t.Tape, at: int, end: int, index: int, run: int) -> int:
     """Merges a Feature into the cell at `index`, and returns the number of runs."""
     data, cell = tape.data, item(tape.cells, index)
@@ -113,7 +104,7 @@ def _parse_feature(tape: t.Tape, at: int, end: int, index: int, run: int) -> int
                 return _objection(tag, wide(INT64))
             continue
         if kind != cell.kind:
-            _open_cell(tape, index, wide(cell.node), kind, run)
+            t.open_cell(tape, index, wide(cell.node), kind, run)
         while inner < at:
             tag, start, inner = _field(data, inner, at)
             unpacked = VARINT if kind == INT64 else FIXED32 if kind == FLOAT else SIZED
@@ -151,7 +142,7 @@ def _parse_steps(tape: t.Tape, at: int, end: int, head: int, run: int) -> int:
             steps.count += 1
             if head + steps.count == len(tape.cells):
                 return t.TAPE_FULL
-            _open_cell(tape, head + steps.count, wide(steps.node + 1), wide(UNSET), run)
+            t.open_cell(tape, head + steps.count, wide(steps.node + 1), wide(UNSET), run)
             run = _parse_feature(tape, start, at, head + steps.count, run)
         elif _objection(tag, wide(1)):
             return _objection(tag, wide(1))
@@ -206,7 +197,7 @@ def _parse_entry(
 
     if head == len(tape.cells):
         return t.TAPE_FULL
-    _open_cell(tape, head, 2 * number, t.STEPS if is_list else UNSET, run)
+    t.open_cell(tape, head, 2 * number, t.STEPS if is_list else UNSET, run)
     while values < end and run >= 0:
         tag, start, values = _field(data, values, end)
         if tag == _SECOND and is_list:
@@ -215,49 +206,6 @@ def _parse_entry(
             run = _parse_feature(tape, start, values, head, run)
     record.end_cell = _last_cell(tape, head) + 1
     return run
-
-
-@inline
-def _parse_short_entries(
-    tape: t.Tape, names: Names, at: int, end: int, row: int, run: int
-) -> tuple[int, int]:
-    """A shortcut for what most records are made of. Returns where it stopped, and the runs.
-
-    It takes entries that have a known name, one short run of values, and nothing else:
-
-        0A size   0A size name   12 size   kind size   0A size values
-    """
-    data, record = tape.data, item(tape.rows, row)
-    first_cell, head = record.first_cell, record.end_cell
-    while at + _SHORT_ENTRY <= end and head < len(tape.cells) and run < len(tape.runs):
-        opening = load32(data, at)
-        name_end, stop = at + 4 + (opening >> 24), at + 2 + (opening >> 8 & 0xFF)
-        start = name_end + 6
-        size = stop - start
-        if opening & 0x80FF80FF != 0x000A000A or size < 1 or stop > end:
-            break
-        layers = load64(data, name_end - 2) >> 16 & 0xFFFFFFFFFFFF
-        kind = layers >> 19 & 3
-        # Each of the three layers is two bytes longer than the one inside it.
-        if layers != 0x000A02020412 + size * 0x010001000100 + (kind << 19) or kind == UNSET:
-            break
-        # Of integers, it takes one varint. Nothing here branches on the kind, which varies.
-        surprises = (load64(data, stop - 8) ^ _ONE_VARINT) & _TOP_BITS
-        is_one_varint = (size <= 8) & (surprises >> (-8 * size & 63) == 0)
-        if (kind == INT64) & (not is_one_varint) | (kind == FLOAT) & (size & 3 != 0):
-            break
-        number, _ = find(names, data, at + 4, name_end, wide(0))
-        if number == NO_NAME or item(names.entries, number).last_cell >= first_cell:
-            break
-        item(names.entries, number).last_cell = head
-        _open_cell(tape, head, 2 * number, kind, run)
-        cell, span = item(tape.cells, head), item(tape.runs, run)
-        cell.count = 1 + ((size >> 2) - 1) * (kind == FLOAT)
-        cell.byte_count, cell.end_run = size, run + 1
-        span.start, span.end = start, stop
-        at, head, run = stop, head + 1, run + 1
-    record.end_cell = head
-    return at, run
 
 
 @inline
@@ -281,7 +229,7 @@ def _parse_record(
             return t.HAS_SEQUENCES
         while inner < at:
             if not is_list:
-                reached, run = _parse_short_entries(tape, names, inner, at, row, run)
+                reached, run = parse_short_entries(tape, names, inner, at, row, run)
                 has_entries, inner = has_entries or reached > inner, reached
                 if inner == at:
                     break

@@ -20,7 +20,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from beam_tfrecord._columnar.examples.memory import record_type
+from beam_tfrecord._columnar.examples.memory import item, record_type
+from beam_tfrecord._format.jit import inline
 
 # A cell has one of the four kinds of a Feature, or is a feature list.
 STEPS = 4
@@ -78,3 +79,10 @@ class Tape(NamedTuple):
     cells: np.ndarray
     runs: np.ndarray
     steps: int  # About what a pass over it costs, by which a kernel is compiled or interpreted.
+
+
+@inline
+def open_cell(tape: Tape, index: int, node: int, kind: int, run: int) -> None:
+    cell = item(tape.cells, index)
+    cell.node, cell.kind, cell.count, cell.byte_count = node, kind, 0, 0
+    cell.first_run = cell.end_run = run
