@@ -10,7 +10,6 @@ from benchmarks.cases import Side
 from benchmarks.running import SPAWNING, prepare_process
 
 _RESET_PEAK = "5"  # See clear_refs in proc(5).
-_QUICK_SECONDS = 1.0  # A job that takes less gets a second turn.
 
 
 class Watched(NamedTuple):
@@ -34,12 +33,9 @@ def _watch_here(
     before = _memory("VmRSS")
     runs = []
     for side in map(side_for, paths):
-        seconds, made = side.timed()
-        if seconds < _QUICK_SECONDS:
-            del made  # Or the peak would count both turns' results.
-            again, made = side.timed()
-            seconds = min(seconds, again)
-        runs.append((seconds, _memory("VmHWM") - before, side, made))
+        first = side.timed()[0]  # Its result goes, or the peak would count both turns'.
+        second, made = side.timed()
+        runs.append((min(first, second), _memory("VmHWM") - before, side, made))
     # Checking takes memory too, so it comes after all the measuring.
     return [Watched(seconds, rise, side.output(made)) for seconds, rise, side, made in runs]
 

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
     from typing_extensions import Buffer
 
 _MOST_PARTS = 1024  # That one call of `writev` takes.
-_ROUND_BYTES = 256 << 10
+_ROUND_BYTES = 64 << 10
 
 
 class _GatheringWriter(io.FileIO):
     """Writes many parts in one call, and ends each call at a round offset.
 
     A call for each part costs half as much again, even at 100 KB. And between round offsets Linux
-    can fill its cache in large pieces, which saves a fifth.
+    can fill its cache in large pieces, which saves a tenth.
     """
 
     def __init__(self, path: str) -> None:

@@ -187,16 +187,15 @@ class _FolderSink(Sink):
         return [identity_of(destination.names(split)) for split in ("*", *self.split_names)]
 
     def waves(self, staged: Sequence[StagedFile], check: Sequence[pa.Schema]) -> list[Targets]:
-        (schema,) = check
         shards = defaultdict(list)
         for file in sorted(staged):
             shards[self.split_names[file.split]].append(file)
-        if staged:
-            _check_keys(self.key_columns, schema)
+        if staged:  # With no rows there is no schema.
+            _check_keys(self.key_columns, check[0])
         for name in self.split_names:
             if name not in shards:
                 raise ValueError(f"the split {name!r} is empty: {self._why_empty(staged)}")
-        return self.destination().waves(shards, schema)
+        return self.destination().waves(shards, check[0])
 
     def _why_empty(self, staged: Sequence[StagedFile]) -> str:
         if not (count := sum(file.records for file in staged)):

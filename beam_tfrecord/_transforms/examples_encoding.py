@@ -33,6 +33,7 @@ _BATCHES, _FINDINGS, _UNDECIDED, _REFUSED = "batches", "findings", "undecided", 
 _MOST_OPEN_WINDOWS = 32
 _MOST_HELD_BYTES = 1 << 16  # More undecided rows than this wait in a file, if there is a folder.
 
+_Keyed = tuple[int, bytes]  # Findings, which all have the key 0.
 _Parked = tuple[int, tuple[str, bytes]]  # A key; and the path of some rows, or else the rows.
 
 
@@ -53,7 +54,7 @@ class EncodeExamples(beam.PTransform):
         folder: Gives a worker the path of a temporary folder, which the caller will delete.
             Without one, undecided rows wait in the runner's shuffle.
         wants_schema: Whether the caller reads the schema. If not, there is none when the user has
-            stated it, and none for an empty input.
+            stated it. An empty input never has one.
     """
 
     def __init__(
@@ -70,7 +71,6 @@ class EncodeExamples(beam.PTransform):
         self._sequences = sequences
         self._handler = error_handler
         self._folder = folder
-        self._wants_schema = wants_schema
         self._has_findings = wants_schema or schema is None
 
     def expand(self, rows: Any) -> Any:  # Beam would take `Encoded` for the type of an element.
@@ -101,7 +101,7 @@ class EncodeExamples(beam.PTransform):
         encode = beam.ParDo(fn).with_output_types(list[bytes])
         types: dict[str, object] = {}
         if self._has_findings:
-            types[_FINDINGS] = bytes
+            types[_FINDINGS] = _Keyed
         if self._schema is None:
             types[_UNDECIDED] = bytes
         if self._handler:
@@ -114,9 +114,7 @@ class EncodeExamples(beam.PTransform):
         return {tag: outputs[tag] for tag in (_BATCHES, *types)}
 
     def _agree(self, findings: beam.PCollection) -> beam.PCollection:
-        merge = beam.CombineGlobally(_merge_findings, self._sequences).with_output_types(bytes)
-        if not (self._wants_schema and isinstance(findings.windowing.windowfn, GlobalWindows)):
-            merge = merge.without_defaults()
+        merge = beam.CombinePerKey(_merge_findings, self._sequences).with_output_types(_Keyed)
         merged = findings | "MergeFindings" >> merge
         tighten = flat_map(pa.Schema, _tight_schema, self._schema, self._sequences)
         return merged | "Schema" >> tighten
@@ -139,8 +137,8 @@ def _merge_findings(parts: Iterable[bytes], sequences: bool) -> bytes:
     return Findings.merged(parts, sequences).to_bytes()
 
 
-def _tight_schema(findings: bytes, stated: Any, sequences: bool) -> list[pa.Schema]:
-    merged = Findings.merged([findings], sequences)
+def _tight_schema(keyed: _Keyed, stated: Any, sequences: bool) -> list[pa.Schema]:
+    merged = Findings.merged([keyed[1]], sequences)
     if stated is not None:
         merged.schema = stated
     return [merged.tight_schema()]
@@ -190,7 +188,7 @@ class _EncodeBaseFn(StatelessFn):
     def _closed(self, encoder: ExampleEncoder, window: BoundedWindow) -> Iterator[object]:
         yield from self._tagged(encoder.flush(), window)
         if self._has_findings and not encoder.findings.is_empty():
-            yield TaggedOutput(_FINDINGS, at_end_of(window, encoder.findings.to_bytes()))
+            yield TaggedOutput(_FINDINGS, at_end_of(window, (0, encoder.findings.to_bytes())))
 
 
 class _EncodeFn(_EncodeBaseFn):

@@ -123,7 +123,7 @@ def test_a_shuffled_write_does_not_depend_on_its_bundles(tmp_path):
     assert sorted(read_records(first)) == sorted(encode_examples(rows))
 
 
-def test_a_stated_schema_comes_back_tight_and_an_empty_input_has_one():
+def test_a_stated_schema_comes_back_tight_and_an_empty_input_has_none():
     stated = pa.schema({"a": pa.int8(), "b": pa.string()})
 
     def build(p):
@@ -131,7 +131,7 @@ def test_a_stated_schema_comes_back_tight_and_an_empty_input_has_one():
         none = p | "None" >> beam.Create([]) | "Empty" >> EncodeExamples()
         return some.schema, none.schema
 
-    assert run(build) == ([stated.set(0, stated.field(0).with_nullable(False))], [pa.schema([])])
+    assert run(build) == ([stated.set(0, stated.field(0).with_nullable(False))], [])
 
 
 def test_two_types_on_separate_workers_commit_nothing(tmp_path):
