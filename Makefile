@@ -17,7 +17,7 @@ define prism
 	touch $@
 endef
 
-.PHONY: demo test test-integration test-engines test-pytorch api bench scale protos
+.PHONY: demo test test-integration test-engines test-pytorch api bench scale figures protos
 
 demo: .venv/.runtime
 	.venv/bin/python -m pipelines.demo
@@ -49,6 +49,11 @@ api: .venv/.test
 
 bench: .venv-bench/.bench $(if $(shell command -v go),.venv-bench/bin/prism)
 	.venv-bench/bin/python -m benchmarks $(ARGS)
+
+# One after the other, even under -j: each needs an idle machine.
+figures:
+	$(MAKE) bench
+	$(MAKE) scale
 
 # Code from this protoc runs on every protobuf that requirements.txt allows.
 protos: .venv/.runtime
