@@ -57,10 +57,10 @@ def test_any_mix_of_types_with_nulls_and_absent_columns(drawn):
     assert table == pickle.loads(pickle.dumps(table)) == expected
 
 
-@pytest.mark.parametrize("value", [7, 0.5])
-def test_a_null_has_zeros_under_it(value):
-    datatype = pa.int64() if value == 7 else pa.float32()
+@pytest.mark.parametrize(("value", "dtype"), [(7, np.int64), (0.5, np.float32)])
+def test_a_null_has_zeros_under_it(value, dtype):
+    datatype = pa.from_numpy_dtype(dtype)
     rows = [{"a": [value], "b": [b"\xff" * 16]}, {}, {}] * 50
     (column,) = decode_examples(map(example, rows), pa.schema({"a": datatype}))["a"].chunks
-    stored = np.frombuffer(column.buffers()[1], datatype.to_pandas_dtype())
+    stored = np.frombuffer(column.buffers()[1], dtype)
     assert stored.tolist() == [value, 0, 0] * 50
