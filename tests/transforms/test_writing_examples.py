@@ -154,6 +154,19 @@ def test_a_stream_with_a_schema_is_written_window_by_window(tmp_path):
     assert [sorted(table["a"].to_pylist()) for table in windows] == [[[], [1.0]], [[]]]
 
 
+def test_a_streams_undecided_rows_are_written_once_each_even_if_late(tmp_path):
+    def at(second, value):
+        return [beam.window.TimestampedValue({"a": value}, second)]
+
+    stream = Stream().add_elements(at(1, [])).add_elements(at(1, [])).add_elements(at(2, [1]))
+    stream = stream.add_elements(at(11, [])).advance_watermark_to(15).add_elements(at(3, []))
+    windows = beam.WindowInto(beam.window.FixedWindows(10), allowed_lateness=100)
+    with pipeline("--streaming") as p:
+        p | stream.advance_watermark_to_infinity() | windows | WriteExamples(str(tmp_path / "out"))
+    rows = decode_examples(read_records(sorted(tmp_path.glob("out*"))))["a"].to_pylist()
+    assert sorted(row or [] for row in rows) == [[], [], [], [], [1]]
+
+
 def test_a_bad_schema_fails_at_construction(tmp_path):
     with pytest.raises(TypeError, match="feature 'a/b' cannot have the type map"):
         schema = pa.schema({"a": pa.struct({"b": pa.map_(pa.string(), pa.int8())})})
