@@ -49,7 +49,6 @@ class Catalog:
         self.files = files
         self._indexes: list[FileIndex | None] = [None] * len(files)
         self._firsts = [0]  # The number of each counted file's first record, and then their total.
-        self._reached = 0  # No greater than the last of those, and quicker to get.
         self._all_firsts: np.ndarray | None = None  # The same, once every file is counted.
         self._locks = [ProcessLock() for _ in range(_LOCKS)]
         self._recent = Recent()
@@ -63,7 +62,7 @@ class Catalog:
 
     def record(self, number: int) -> bytes:
         """Reads a record. Files after its own are left alone, unless it is counted from the end."""
-        if number < 0 or number >= self._reached:
+        if number < 0 or number >= self._firsts[-1]:
             number = self._reach(number)
         at = bisect(self._firsts, number) - 1
         self._reads_before_maps -= 1
@@ -78,7 +77,7 @@ class Catalog:
             self._counted()
         while len(firsts) <= len(self.files) and number >= firsts[-1]:
             self._count_next()
-        self._reached = reached = firsts[-1]
+        reached = firsts[-1]
         if not -reached <= number < reached:
             raise out_of_range(number, reached)
         return number % reached

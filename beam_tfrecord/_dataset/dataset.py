@@ -173,8 +173,6 @@ class Dataset:
         )
 
     def _opened(self) -> Catalog:
-        if self._catalog is not None:
-            return self._catalog
         with self._lock:
             if self._catalog is None:
                 files = self._files()

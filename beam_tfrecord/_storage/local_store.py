@@ -51,10 +51,12 @@ class _GatheringWriter(io.FileIO):
 
     def _write(self, parts: list[memoryview], size: int) -> list[memoryview]:
         """Writes the first `size` bytes of the parts, and returns the others."""
-        while size:  # The system may stop short.
-            written = os.writev(self.fileno(), _cut(parts[:_MOST_PARTS], size)[0])
-            parts, size = _cut(parts, written)[1], size - written
-        return parts
+        first, others = _cut(parts, size)
+        written = os.writev(self.fileno(), first[:_MOST_PARTS]) if size else 0
+        for part in _cut(first, written)[1]:  # The system may have stopped short.
+            while part:
+                part = part[os.write(self.fileno(), part) :]
+        return others
 
 
 def _cut(parts: list[memoryview], at: int) -> tuple[list[memoryview], list[memoryview]]:

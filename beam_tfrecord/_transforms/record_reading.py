@@ -110,7 +110,7 @@ class ReadAllFromTFRecord(ReadFromTFRecord):
 
 
 class ReadFromTFRecordBatched(ReadFromTFRecord):
-    """Reads TFRecord files into lists of records, about a megabyte each.
+    """Reads TFRecord files into lists of records, of about one to four megabytes each.
 
     That avoids Beam's cost for each element, which is more than the cost of reading a short record.
 

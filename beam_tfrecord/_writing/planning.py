@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from beam_tfrecord._format.codecs import PLAIN
+from beam_tfrecord._storage.stores import store_for
 from beam_tfrecord._writing.segments import piece_of
 from beam_tfrecord._writing.shard_writer import ShardFormat
 from beam_tfrecord._writing.staging import check_file_size
@@ -35,7 +36,7 @@ def plan_shards(
     size = sum(segment.table_offset for segment in segments)
     if format.packer.codec is not PLAIN:  # What is still plain may shrink to almost nothing.
         size -= sum(segment.plain_size for segment in segments)
-    check_file_size(format.folder, size // count)
+    check_file_size(store_for(format.folder), format.folder, size // count)
 
     share, longer_shards = divmod(sum(segment.records for segment in segments), count)
     shard, room = -1, 0

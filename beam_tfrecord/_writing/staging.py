@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import xxhash
 
 from beam_tfrecord._format.records import Bytes
+from beam_tfrecord._storage.store import Store
 from beam_tfrecord._storage.stores import store_for
 from beam_tfrecord._writing.tickets import StagedFile
 
@@ -35,8 +36,7 @@ class StagingStream:
 
     def writelines(self, parts: Sequence[Bytes]) -> None:
         self._size += sum(map(len, parts))
-        if self._store.max_file_bytes is not None:
-            check_file_size(self._path, self._size)
+        check_file_size(self._store, self._path, self._size)
         for part in parts:
             self._digest.update(part)
         self._stream.writelines(parts)
@@ -51,8 +51,8 @@ class StagingStream:
         return StagedFile(split, position, self._path, records, self._size, checksum)
 
 
-def check_file_size(path: str, size: int) -> None:
-    limit = store_for(path).max_file_bytes
+def check_file_size(store: Store, path: str, size: int) -> None:
+    limit = store.max_file_bytes
     if limit is not None and size > limit:
         raise ValueError(
             f"a shard would take at least {size:,} bytes, and the store of {path!r} takes at most "

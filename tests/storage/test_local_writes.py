@@ -9,7 +9,7 @@ from beam_tfrecord._storage import local_store
 from beam_tfrecord._storage.local_store import LocalStore
 
 
-@pytest.mark.parametrize("most", [3, 5, 99])
+@pytest.mark.parametrize("most", [0, 3, 5, 99])
 def test_parts_are_written_whole_if_the_system_stops_short(most, tmp_path):
     def writev(descriptor, parts):
         assert len(parts) <= 1024
