@@ -67,9 +67,9 @@ def flat_array(
     return pa.Array.from_buffers(datatype, len(numbers), buffers)
 
 
-def offsets_of(lengths: np.ndarray, dtype: npt.DTypeLike = np.int64) -> np.ndarray:
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
     """Returns where each list starts, and then where the last one ends."""
-    offsets = np.zeros(len(lengths) + 1, dtype)
+    offsets = np.zeros(len(lengths) + 1, np.int64)
     lengths.cumsum(out=offsets[1:])
     return offsets
 
